@@ -1,0 +1,47 @@
+"""Run each lesson's example and test cells under pytest, against the module that it exports."""
+
+import importlib
+import linecache
+import re
+
+import matplotlib
+import matplotlib.pyplot as plt
+import nbformat
+import pytest
+
+matplotlib.use("Agg")
+
+EXPORTED = re.compile(r"^#\s*\|\s*export", re.MULTILINE)
+MODULE = re.compile(r"^#\s*\|\s*default_exp\s+(\S+)", re.MULTILINE)
+
+
+def pytest_collect_file(parent, file_path):
+    if file_path.suffix == ".ipynb" and not (file_path.parent / ".notest").exists():
+        return Notebook.from_parent(parent, path=file_path)
+
+
+class Notebook(pytest.File):
+    def collect(self):
+        yield Lesson.from_parent(self, name="cells")
+
+
+class Lesson(pytest.Item):
+    def runtest(self):
+        cells = [cell.source for cell in nbformat.read(self.path, 4).cells if cell.cell_type == "code"]
+        namespace = {}
+        for name in MODULE.findall("\n".join(cells)):
+            namespace |= vars(importlib.import_module(f"spade_nb.{name}".removesuffix(".__init__")))
+        namespace["__name__"] = "__main__"
+        for number, source in enumerate(cells, 1):
+            if not EXPORTED.search(source):
+                label = f"{self.path.name} code cell {number}"
+                linecache.cache[label] = (len(source), None, source.splitlines(keepends=True), label)
+                exec(compile(source, label, "exec"), namespace)
+                plt.close("all")
+
+    def repr_failure(self, excinfo):
+        excinfo.traceback = excinfo.traceback.cut(path=__file__)[1:]
+        return excinfo.getrepr(style="short")
+
+    def reportinfo(self):
+        return self.path, 0, self.path.name

@@ -59,7 +59,7 @@ def _replaceable(folder: Path, names: Sequence[str], inputs: Sequence[Path]) -> 
             )
         if name in names and os.path.lexists(path):
             raise InputError(
-                f"{path} {reason}, so it will not be overwritten. Move it, or choose another folder with --out."
+                f"{path} {reason}, so it will not be overwritten. Move it, or choose another --out."
             )
     return ours
 

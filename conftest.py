@@ -3,6 +3,7 @@
 import importlib
 import linecache
 import re
+from contextlib import chdir
 
 import matplotlib
 import matplotlib.pyplot as plt
@@ -27,6 +28,10 @@ class Notebook(pytest.File):
 
 class Lesson(pytest.Item):
     def runtest(self):
+        with chdir(self.path.parent), matplotlib.rc_context():
+            self.run_cells()
+
+    def run_cells(self):
         cells = [cell.source for cell in nbformat.read(self.path, 4).cells if cell.cell_type == "code"]
         namespace = {}
         for name in MODULE.findall("\n".join(cells)):

@@ -1,0 +1,93 @@
+# Each target sets up what it needs inside this folder. `make help` lists them.
+PYTHON ?= python3
+JOBS ?= 2
+PAGES ?=
+FIRST_LESSON := simulate/spots.ipynb
+
+LIGHT := .venv
+FULL := .venv-full
+SPECS := settings.ini setup.py constraints.txt
+INSTALL := -m pip install --quiet --disable-pip-version-check -c constraints.txt
+PYTEST := -m pytest -n $(JOBS) --dist worksteal --durations 10
+in-light := PATH="$(CURDIR)/$(LIGHT)/bin:$$PATH" $(LIGHT)/bin/python
+in-full := PATH="$(CURDIR)/$(FULL)/bin:$$PATH" $(FULL)/bin/python
+
+.PHONY: help run lab test check test-slow coverage export hooks docs docs-full setup-full
+.NOTPARALLEL:
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-11s %s\n", $$1, $$2}' Makefile
+
+run: $(LIGHT)/has-package ## Analyse the synthetic example and write a report
+	$(LIGHT)/bin/spade-nb run --example --out results/example
+
+lab: $(LIGHT)/has-lab ## Open JupyterLab on the first lesson
+	$(in-light) -m jupyterlab --notebook-dir nbs --LabApp.default_url=/lab/tree/$(FIRST_LESSON) $(LAB_OPTIONS)
+
+test: check ## Run `check`, every lesson's tests and the quick tests
+	$(in-light) $(PYTEST) -m "not slow"
+
+check: $(LIGHT)/has-dev ## Run ruff and mypy, and check that spade_nb/ matches the notebooks
+	$(LIGHT)/bin/ruff check
+	$(LIGHT)/bin/ruff format --check
+	$(LIGHT)/bin/python tools/export.py --check
+	$(LIGHT)/bin/mypy
+
+test-slow: $(FULL)/has-all ## Run the tests that need torch, a cluster or a browser
+	$(in-full) $(PYTEST) -m slow
+
+coverage: $(FULL)/has-all ## Run all tests and list the lines that they miss
+	$(in-full) $(PYTEST) --cov spade_nb --cov-report term-missing:skip-covered
+
+export: $(LIGHT)/has-dev ## Clean and format the notebooks, and write spade_nb/ from them
+	$(LIGHT)/bin/nbdev_clean --clear_all
+	$(LIGHT)/bin/ruff format --quiet
+	$(LIGHT)/bin/python tools/export.py
+
+hooks: $(LIGHT)/has-dev ## Install the pre-commit hook
+	ln -s "$(CURDIR)/tools/pre-commit" "$$(git rev-parse --git-path hooks)/pre-commit"
+
+# Quarto: the one on PATH, else conda-forge's, else the installer that its makers put on PyPI.
+ifneq ($(shell command -v quarto),)
+QUARTO := quarto
+else ifneq ($(shell command -v micromamba),)
+QUARTO := micromamba run -p '$(CURDIR)/.quarto-env' quarto
+GET_QUARTO := .quarto-env/bin/quarto
+else
+QUARTO := '$(CURDIR)/$(FULL)/bin/quarto'
+GET_QUARTO := $(FULL)/bin/quarto
+endif
+
+docs: setup-full ## Build the site in _docs/ with the quick parameters (PAGES="studies/mob" for some)
+	$(in-full) tools/build_site.py --quarto "$(QUARTO)" --jobs $(JOBS) $(PAGES)
+
+docs-full: setup-full ## The same with the full parameters, one page at a time so that timings hold
+	$(in-full) tools/build_site.py --quarto "$(QUARTO)" --jobs 1 --parameters full $(PAGES)
+
+setup-full: $(FULL)/has-all $(GET_QUARTO) ## Install torch, the other tools and Quarto
+
+$(LIGHT)/pyvenv.cfg $(FULL)/pyvenv.cfg:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(@D) || { rm -f $@; exit 1; }
+
+$(LIGHT)/has-package: $(SPECS) | $(LIGHT)/pyvenv.cfg
+	@echo "Installing into $(LIGHT). The first time takes a minute or two."
+	$(LIGHT)/bin/python $(INSTALL) -e .
+	@touch $@
+
+$(LIGHT)/has-dev $(LIGHT)/has-lab: $(LIGHT)/has-%: $(SPECS) | $(LIGHT)/pyvenv.cfg
+	$(LIGHT)/bin/python $(INSTALL) -e ".[dev,$*]"
+	@touch $@ $(LIGHT)/has-package
+
+# Little of this environment is ever imported, so Python compiles it on demand and keeps the result.
+unexport PYTHONDONTWRITEBYTECODE
+$(FULL)/has-all: $(SPECS) | $(FULL)/pyvenv.cfg
+	$(FULL)/bin/python $(INSTALL) --no-compile torch==2.13.0
+	$(FULL)/bin/python $(INSTALL) --no-compile -e ".[dev,lab,dask,spagcn,peers,slow]"
+	@touch $@
+
+.quarto-env/bin/quarto:
+	micromamba create --quiet --yes -p "$(CURDIR)/.quarto-env" -c conda-forge quarto=1.9.38
+
+$(FULL)/bin/quarto: | $(FULL)/has-all
+	$(FULL)/bin/python $(INSTALL) "quarto-cli>=1.6"

@@ -16,9 +16,10 @@ from matplotlib.colors import to_rgba_array
 from numpy.typing import ArrayLike
 
 from .charts import GUIDE, MOST_DOTS, bars, scatter_or_density, tidy
-from .colours import MISSING, in_reading_order, palette, type_colours
+from .colours import MISSING, palette, type_colours
 from .figures import PLAIN, add_legend, chart_axes, label_axes, legend_width, name_ticks
 from ..simulate.metrics import error_summary
+from ..tissue.shares import in_reading_order
 
 
 def estimate_vs_truth(

@@ -14,12 +14,12 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection
 from matplotlib.colors import Colormap, Normalize
-from scipy.spatial import KDTree
 
 from ..core.messages import InputError, examples
 from .figures import PLAIN
 from ..read.images import TissueImage, get_image
 from ..read.positions import get_positions
+from ..tissue.tiles import remembered_library_key, spot_spacing, tile_spots
 
 MOST_DISCS = 20_000  # a slide with more spots is drawn as pixels
 MOST_PIXELS = 600  # along such a slide's longer side
@@ -36,10 +36,8 @@ class Canvas:
 
     @cached_property
     def spacing(self) -> float:
-        "The median gap between neighbours, measured on up to 5,000 spots around the middle."
-        distance = np.abs(self.xy - np.median(self.xy, axis=0)).max(axis=1)
-        patch = np.unique(self.xy[distance <= np.quantile(distance, min(1, 5000 / len(distance)))], axis=0)
-        return float(np.median(KDTree(patch).query(patch, k=[2])[0])) if len(patch) > 1 else 1.0
+        "The median gap between neighbours."
+        return spot_spacing(self.xy)
 
     @cached_property
     def corners(self) -> np.ndarray:
@@ -58,17 +56,13 @@ class Canvas:
         width, height = np.ptp(self.limits, axis=0)
         return float(height / width)
 
-    def tiles(self, side: float) -> tuple[np.ndarray, np.ndarray]:
-        "Cover the slide with squares. Returns each spot's square, row by row, and the columns and rows."
-        column, row = np.rint((self.xy - self.corners[0]) / side).astype(np.int64).T
-        return row * (column.max() + 1) + column, np.array([column.max() + 1, row.max() + 1])
-
-    def frame(self, ax: Axes, title: str = "") -> None:
+    def frame(self, ax: Axes, title: str = "", reach: float = 0) -> None:
         "Set the view and the title, and lay the image underneath, paled so that colours stand out."
-        (left, top), (right, bottom) = self.limits
+        limits = self.limits + [[-reach / 2], [reach]]  # room for marks that are wider than a spot
+        (left, top), (right, bottom) = limits
         if self.image is not None:
             scale = self.image.scale
-            (x0, y0), (x1, y1) = np.maximum(self.limits * scale + [[0], [2]], 0).astype(int)
+            (x0, y0), (x1, y1) = np.maximum(limits * scale + [[0], [2]], 0).astype(int)
             step = max(1, max(x1 - x0, y1 - y0) // 1000)
             pixels = self.image.pixels[y0:y1:step, x0:x1:step]
             if pixels.size:
@@ -88,10 +82,7 @@ def get_canvases(
     image: bool = True,  # Whether to show the tissue image, where there is one
 ) -> list[Canvas]:
     "The slides of `adata`."
-    if library_key is None:
-        runs = [run.get("params") for run in adata.uns.values() if isinstance(run, dict)]
-        used = [settings.get("library_key") for settings in runs if isinstance(settings, dict)]
-        library_key = next((key for key in used if key in adata.obs), None)
+    library_key = remembered_library_key(adata, library_key)
     positions = get_positions(adata, spatial_key=spatial_key, library_key=library_key)
     if library_key is None:
         if library is not None and library not in adata.uns.get("spatial", {}):
@@ -129,7 +120,7 @@ def paint(
         return
     # A square 1.42 gaps wide always holds a bin, however the grid is turned.
     side = max(1.42 * canvas.spacing, np.ptp(canvas.corners, axis=0).max() / MOST_PIXELS)
-    pixel, (n_columns, n_rows) = canvas.tiles(side)
+    pixel, (n_rows, n_columns) = tile_spots(canvas.xy, side)
     n_pixels = n_columns * n_rows
     counted = np.isfinite(values)
     if are_categories:

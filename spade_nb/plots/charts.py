@@ -177,11 +177,12 @@ def intervals(
     *,
     band: tuple[str, str] = ("lower", "upper"),  # Columns with the ends of the interval
     guide: float | None = None,  # Where to draw a line for "no effect"
+    star: str | None = None,  # A column that is true for the estimates to mark
     colours: Mapping[str, str] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     "A dot for each estimate, on a line that spans its interval."
-    table = tidy(table, value, by, hue, *band)
+    table = tidy(table, value, by, hue, star, *band)
     groups, series = levels(table[by]), _series(table, hue, colours)
     width = 3.8 + 0.07 * max(map(len, groups)) + (legend_width(name for name, _, _ in series) if hue else 0)
     ax = chart_axes(ax, width, 1.0 + len(groups) * (0.16 + 0.09 * len(series)))
@@ -190,6 +191,8 @@ def intervals(
         places = _places(rows, by, groups, at, len(series))
         ax.hlines(places, rows[band[0]], rows[band[1]], color=colour, linewidth=1.5)
         (dots[name],) = ax.plot(rows[value], places, marker, color=colour, ms=5)
+        for end, place in np.column_stack([rows[band[1]], places])[rows[star].to_numpy()] if star else []:
+            ax.annotate("*", (end, place), (2, -2), textcoords="offset points", va="center")
     if guide is not None:
         ax.axvline(guide, **GUIDE)
     name_ticks(ax.yaxis, groups)

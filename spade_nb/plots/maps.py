@@ -21,9 +21,9 @@ from numpy.typing import ArrayLike
 
 from ..core.messages import InputError, examples
 from .canvas import Canvas, get_canvases, paint
-from .colours import MISSING, STATE_COLOURS, in_reading_order, type_colours
+from .colours import MISSING, STATE_COLOURS, type_colours
 from .figures import AnyAxes, Panels, add_colour_bar, add_footnote, colour_scale, legend_width
-from ..tissue.shares import choose_types, get_column, get_shares, is_trusted
+from ..tissue.shares import choose_types, get_column, get_shares, in_reading_order, is_trusted
 
 MOST_CATEGORIES = 120
 

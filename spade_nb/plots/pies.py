@@ -17,9 +17,10 @@ from matplotlib.figure import Figure
 from matplotlib.path import Path
 
 from .canvas import Canvas, get_canvases
-from .colours import MISSING, OTHER, in_reading_order, type_colours
+from .colours import MISSING, OTHER, type_colours
 from .figures import AnyAxes, Panels, add_footnote, legend_width
-from ..tissue.shares import choose_types, get_shares
+from ..tissue.shares import choose_types, get_shares, in_reading_order
+from ..tissue.tiles import tile_spots
 
 
 def wedges(
@@ -45,7 +46,7 @@ def _pooled(canvas: Canvas, shares: np.ndarray, n_pies: int) -> tuple[np.ndarray
     "Centres, mean shares and width of at most about `n_pies` squares."
     width, height = np.ptp(canvas.limits, axis=0)
     side = max(np.sqrt(width * height / n_pies), canvas.spacing)
-    tile, (n_columns, _) = canvas.tiles(side)
+    tile, (_, n_columns) = tile_spots(canvas.xy, side)
     means = pd.DataFrame(shares).groupby(tile).mean()
     row, column = np.divmod(means.index.to_numpy(), n_columns)
     return canvas.corners[0] + side * np.column_stack([column, row]), means.to_numpy(), side
@@ -91,11 +92,11 @@ def pies(
     )
     panels = Panels(len(slides), ax, shape=slides[0].shape, margin=legend_width(entries))
     for panel, slide in zip(panels.axes, slides):
-        slide.frame(panel, title)
         centres, shares, width = slide.xy, values[slide.rows], slide.spacing
         if len(centres) > max_pies:
             centres, shares, width = _pooled(slide, shares, min(max_pies, 2000))
             add_footnote(panel, f"each pie is the mean of about {len(slide.xy) / len(centres):,.0f} spots")
+        slide.frame(panel, title, reach=max(0, width - slide.spacing))
         _draw_pies(panel, centres, size * width / 2, shares, fills)
 
     if len(chosen) < table.shape[1]:

@@ -33,7 +33,9 @@ def coverage_risk(
     table = tidy(table, x, y)
     ax = curves(table, x, y, hue, band=band, ax=ax)
     ax.axhline(table.loc[table[x] == table[x].max(), y].mean(), **GUIDE)
-    label_axes(ax, "Share of spots kept, lowest risk first", "Error of the kept spots")
+    label_axes(
+        ax, "Share of spots kept, lowest risk first", f"{y.replace('_', ' ').capitalize()} of the kept spots"
+    )
     return ax
 
 
@@ -52,7 +54,7 @@ def reliability(
     ax.axhline(table[y].mean(), **GUIDE)
     if pd.api.types.is_integer_dtype(table[x]):
         ax.set_xticks(table[x].unique())
-    label_axes(ax, "Bin of risk, lowest first", "Error in the bin")
+    label_axes(ax, "Bin of risk, lowest first", f"{y.replace('_', ' ').capitalize()} in the bin")
     return ax
 
 

@@ -8,6 +8,7 @@ __all__ = ['MOST_DISCS', 'MOST_PIXELS', 'Canvas', 'get_canvases', 'paint']
 # %% ../../nbs/plots/canvas.ipynb #c2
 from dataclasses import dataclass
 from functools import cached_property
+from textwrap import wrap
 
 import numpy as np
 from anndata import AnnData
@@ -69,7 +70,9 @@ class Canvas:
                 edges = np.array([x0, x0 + step * pixels.shape[1], y0 + step * pixels.shape[0], y0])
                 ax.imshow(pixels, extent=tuple(edges / scale), origin="upper", cmap="gray", alpha=0.6)
         ax.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
-        ax.set_title("\n".join(part for part in (title, self.name) if part), fontsize=10, **PLAIN)
+        room = max(18, int(14 * ax.get_position(original=True).width * ax.figure.bbox.width / ax.figure.dpi))
+        lines = [*wrap(title, room), *wrap(self.name, room)]
+        ax.set_title("\n".join(lines), fontsize=10, **PLAIN)
         ax.set_axis_off()
 
 # %% ../../nbs/plots/canvas.ipynb #c5
@@ -111,7 +114,10 @@ def paint(
 ) -> None:
     "Colour the spots of `canvas` by `values`."
     if len(values) <= MOST_DISCS:
-        width = size * max(canvas.spacing, np.ptp(canvas.limits, axis=0).max() / 300)
+        span = np.ptp(canvas.limits, axis=0).max()
+        width = size * max(canvas.spacing, span / 300)
+        if canvas.spacing / span * ax.bbox.size.max() / ax.figure.dpi < 0.04:
+            width *= 1.4  # between such small discs, the gaps would only wash the colours out
         discs = EllipseCollection(
             width, width, 0, units="xy", offsets=canvas.xy, offset_transform=ax.transData, linewidths=0
         )

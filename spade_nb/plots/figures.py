@@ -124,12 +124,13 @@ class Panels:
         shape: float = 1.0,  # A panel's height over its width
         n_columns: int | None = None,
         margin: float = 1.0,  # Inches kept for a legend or a colour bar
+        inches: float = 5.0,  # The longer side of a lone panel
     ) -> None:
         self.is_ours = ax is None
         if ax is None:
             n_columns = min(n, n_columns or (3 if n in (5, 6, 9) else 4 if n <= 16 else 6))
             n_rows = ceil(n / n_columns)
-            width = (5.0 if n == 1 else min(3.4, 10.5 / n_columns)) / max(1.0, min(shape, 2.0))
+            width = (inches if n == 1 else min(3.4, 10.5 / n_columns)) / max(1.0, min(shape, 2.0))
             height = width * float(np.clip(shape, 0.4, 2.0)) + 0.35
             figure = plt.figure(figsize=(n_columns * width + margin, n_rows * height), layout="compressed")
             ax = [figure.add_subplot(n_rows, n_columns, at + 1) for at in range(n)]

@@ -90,7 +90,8 @@ def pies(
     slides = get_canvases(
         adata, library_key=library_key, library=library, spatial_key=spatial_key, image=image
     )
-    panels = Panels(len(slides), ax, shape=slides[0].shape, margin=legend_width(entries))
+    inches = 5 if adata.n_obs < 1500 * len(slides) else 7.5
+    panels = Panels(len(slides), ax, shape=slides[0].shape, margin=legend_width(entries), inches=inches)
     for panel, slide in zip(panels.axes, slides):
         centres, shares, width = slide.xy, values[slide.rows], slide.spacing
         if len(centres) > max_pies:

@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from ..core.messages import InputError
+from ..core.messages import InputError, check_choice
 
 
 def _hexagonal_grid(radius: int) -> tuple[np.ndarray, np.ndarray]:
@@ -27,8 +27,7 @@ def draw_layout(
     shape: Literal["layers", "rings"] = "layers",  # A folded cortex, or zones around a core
 ) -> pd.DataFrame:  # `x` and `y` in spot spacings, `depth` from 0 to 1, and `domain`
     "Draw a tissue section on a hexagonal grid."
-    if shape not in ("layers", "rings"):
-        raise InputError(f"`shape` is 'layers' or 'rings', not {shape!r}.")
+    check_choice("shape", shape, ["layers", "rings"])
     if n_spots < len(domains):
         raise InputError(f"{len(domains)} domains need at least as many spots; got {n_spots}.")
     x, y = _hexagonal_grid(int(0.8 * np.sqrt(n_spots)) + 2)

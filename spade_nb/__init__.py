@@ -15,6 +15,7 @@ _HOMES = {
     "read_reference": "read.files",
     "read_signatures": "read.files",
     "read_estimates": "read.estimates",
+    "add_estimates": "read.estimates",
     "read_results": "read.store",
     "write_results": "read.store",
     "Reference": "reference.build",
@@ -22,9 +23,10 @@ _HOMES = {
     "pool_references": "reference.pool",
     "find_domains": "domains.find",
     "deconvolve": "fit.deconvolve",
-    "driver_genes": "fit.explain",
     "split_expression": "fit.explain",
     "score_risk": "risk.score",
+    "read_settings": "run.settings",
+    "run_job": "run.job",
 }
 _MODULES = ("datasets", "pl", "tl")
 

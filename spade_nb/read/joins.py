@@ -9,6 +9,7 @@ __all__ = ['TableSource', 'SPACE_RANGER_COLUMNS', 'barcode_rows', 'best_key', 'a
 # %% ../../nbs/read/joins.ipynb #c2
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from .layout import names_rows
 from .positions import as_numbers, coordinate_columns
 from .tables import read_table
 
-TableSource = str | Path | pd.DataFrame | pd.Series
+TableSource: TypeAlias = str | Path | pd.DataFrame | pd.Series
 
 
 def _spellings(names: pd.Index) -> Iterator[pd.Index]:
@@ -77,6 +78,8 @@ def align(
             f"{what} cannot be joined to them. Make them unique in both, for example with the sample's name."
         )
     found, key = best_key(table, barcodes)
+    if table.index.name not in (None, key.name, *table.columns) and key.name is not None:
+        table = table.reset_index()  # the first column was data, since the barcodes are in another
     shifted = found < len(barcodes) == len(table) and key.str.isdigit().all()  # counted from 1 against 0
     if found == 0 or shifted:
         raise InputError(

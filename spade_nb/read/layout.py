@@ -54,7 +54,7 @@ def open_text(path: Path) -> IO[str]:
 # %% ../../nbs/read/layout.ipynb #c4
 GENE_HEADER = re.compile(r"(gene|feature|ensembl|symbol)s?([_. ]?(gene|id|name|symbol)s?)*", re.IGNORECASE)
 BARCODE_HEADER = re.compile(r"(barcode|cell|spot|bin|bead)s?([_. ]?(id|name|barcode)s?)?", re.IGNORECASE)
-MISSING = ["", "NA", "N/A", "#N/A", "NaN", "nan", "<NA>", "NULL"]
+MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "NULL"]
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?%?", re.IGNORECASE)
 
 

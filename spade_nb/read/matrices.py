@@ -15,7 +15,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from ..core.messages import InputError, examples
+from ..core.messages import InputError, examples, notice
 from .joins import best_key
 from .layout import BARCODE_HEADER, GENE_HEADER
 from .positions import coordinate_columns
@@ -27,6 +27,7 @@ GenesIn = Literal["rows", "columns"] | None
 _BARCODE = re.compile(
     r"[ACGT]{8}|^X?[\d.]+[x_][\d.]+$|^s_\d+um_|^GSM\d|^(?i:spot|cell|bin|bead|barcode)[\W_]?\d"
 )
+_TOTAL = r"(grand )?total|sum|total.counts"
 _GENE = re.compile(
     r"ENS[A-Z]*G\d{6}|(?i:gene[\W_]?\d|mt[-.]|(rp[ls]|slc|col|tmem|znf|zfp|krt)\d|actb$|gapdh$)"
 )
@@ -60,6 +61,14 @@ def _genes_are_rows(rows: pd.Index, columns: pd.Index, beside: pd.DataFrame | No
 
 def _split_numbers(table: pd.DataFrame, path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     "The columns of numbers, and those of text. A gap or a stray word among numbers is refused."
+    if len(table) == 0:
+        raise InputError(f"{path} has a header but no rows. Check that it was saved completely.")
+    total_row, total_column = (side.str.fullmatch(_TOTAL, case=False) for side in table.axes)
+    if total_row.any() or total_column.any():
+        notice(
+            f"Left out {examples([*table.index[total_row], *table.columns[total_column]])} of {path.name}."
+        )
+        table = table.loc[~total_row, ~total_column]
     is_number = np.array([dtype.kind in "iuf" for dtype in table.dtypes], dtype=bool)
     numbers, words = table.loc[:, is_number], table.loc[:, ~is_number]
     for name, column in words.items():
@@ -86,6 +95,10 @@ def _split_numbers(table: pd.DataFrame, path: Path) -> tuple[pd.DataFrame, pd.Da
 def _check_names(numbers: pd.DataFrame, path: Path) -> None:
     "A table without names would lose its first row or column to them."
     for side, names in (("header", numbers.columns), ("first column", numbers.index)):
+        if "" in names:
+            raise InputError(
+                f"The {side} of {path} has a blank, at place {list(names).index('') + 1}. Name it."
+            )
         values = pd.to_numeric(names[:1000], errors="coerce")
         if values.notna().all() and (not values.is_unique or (values % 1 > 0).all()):
             raise InputError(

@@ -90,7 +90,7 @@ def _restore_columns(group: h5py.Group, originals: dict[str, str]) -> None:
     columns = list(group.attrs["column-order"])
     blocked = unsavable([group.attrs["_index"], *(originals.get(name, name) for name in columns)])
     for at, name in enumerate(columns):
-        if name in originals and originals[name] not in blocked:
+        if "/" in originals.get(name, "") and originals[name] not in blocked:
             group.move(name, originals[name])
             columns[at] = originals[name]
             group.attrs["column-order"] = columns
@@ -102,9 +102,11 @@ def write_results(adata: AnnData, path: str | Path) -> None:
 
     def stand_in(key: Any) -> str:
         name = str(key)
-        if "/" not in name and name not in ("", ".", "_index"):
+        if not re.search("[/／＿]", name) and name not in ("", ".", "_index"):
             return name
         alias = name.replace("/", "／") if "/" in name else f"{name}＿"
+        while originals.get(alias, name) != name:
+            alias += "＿"
         originals[alias] = name
         return alias
 

@@ -34,8 +34,8 @@ def check_format(path: Path) -> None:
         raise InputError(f"{path} is a {suffix} file, which is not read. {_OTHER_FORMATS[suffix]}.")
 
 # %% ../../nbs/read/tables.ipynb #c4
-_THOUSANDS = r"-?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?"
-_SPELLED_NUMBER = r"[-+]?\d+(?:[.,]\d+)*(?:[eE][-+]?\d+)?\s?%?"
+_SPELLED_NUMBER = r"[-+]?\d+(?:[.,]\d+|\s\d{3})*(?:[eE][-+]?\d+)?\s?%?"
+_COMMA_GROUPS = r"[-+]?[1-9]\d{0,2}(?:,\d{3})+"
 
 
 def _ambiguous(path: Path, value: object, row: object) -> InputError:
@@ -55,22 +55,31 @@ def _convert_spelled_numbers(table: pd.DataFrame, path: Path) -> None:
         return
     cells = pd.concat(spelled.values()).dropna()
     commas = cells[cells.str.contains(",")]
-    if len(commas) and commas.str.fullmatch(_THOUSANDS).all():
+    if len(commas) and commas.str.fullmatch(_COMMA_GROUPS).all():
         raise _ambiguous(path, commas.iloc[0], commas.index[0])
+    groups = (
+        "," if commas.str.contains(r",\d+\.").any() else "." if commas.str.contains(r"\.\d+,").any() else ""
+    )
     for name, text in spelled.items():
-        numbers = pd.to_numeric(text.str.rstrip("% \xa0").str.replace(",", "."), errors="coerce")
+        digits = text.str.replace(r"[\s%]", "", regex=True)
+        if groups:
+            digits = digits.str.replace(rf"(?<=\d)[{groups}](?=\d{{3}}(?!\d))", "", regex=True)
+        numbers = pd.to_numeric(digits.str.replace(",", "."), errors="coerce")
         if numbers.count() == text.count():
             table[name] = numbers / np.where(text.str.contains("%", na=False), 100, 1)
 
 
-def _check_points(table: pd.DataFrame, path: Path) -> None:
-    "Where semicolons separate fields, a few values such as 1.234 among whole numbers may be thousands."
-    values = table.select_dtypes("number").to_numpy(float)
-    rows, columns = np.nonzero(values % 1 > 0)
-    marked = values[rows, columns]
-    few = 0 < len(marked) < np.count_nonzero(values) / 2
-    if few and marked.min() > 1 and np.nanmax(values) < 1000 and (marked.round(3) == marked).all():
-        raise _ambiguous(path, f"{marked[0]:.3f}", table.index[rows[0]])
+def _check_points(path: Path) -> None:
+    "Where semicolons separate fields, 1.234 may be over a thousand, unless another point is plainly decimal."
+    doubtful = None
+    with open_text(path) as file:
+        for line in filter(lambda line: "." in line, file):
+            for value in re.findall(r'; ?"?-?(\d+\.\d+)"?(?=;|$)', line):
+                if not re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", value):
+                    return
+                doubtful = doubtful or (value, line.partition(";")[0].strip('"'))
+    if doubtful:
+        raise _ambiguous(path, *doubtful)
 
 
 _ESCAPED = re.compile(r"^'(?='*[=+\-@\t\r])")  # as `write_table` and spreadsheets guard a formula
@@ -92,6 +101,8 @@ def table_parts(path: Path, header: bool | None = None, text: bool = False) -> I
             yield table.set_axis(table.index.astype(str))
             return
         layout = find_layout(path, header)
+        if layout.separator == ";" and not text:
+            _check_points(path)
         names = [_tidy(name) for name in layout.names or ["", *map(str, range(1, layout.n_fields))]]
         with open_text(path) as file:
             for part in pd.read_csv(
@@ -110,25 +121,35 @@ def table_parts(path: Path, header: bool | None = None, text: bool = False) -> I
             ):
                 part = part.set_index(0).rename_axis(names[0] or None)
                 part = part.set_axis(part.index.fillna(""))
-                if layout.separator == ";" and not text:
-                    _check_points(part, path)
                 if not text:
                     _convert_spelled_numbers(part, path)
                 yield _name_part(part, names)
 
 
 def _name_part(part: pd.DataFrame, names: list) -> pd.DataFrame:
-    "Name the columns, and drop blank rows, blank nameless columns and a first column of row numbers."
+    "Name the columns, and drop blank rows and blank nameless columns."
     for name in part.select_dtypes(exclude=["number", "bool"]):
         part[name] = part[name].map(_tidy, na_action="ignore")
     if blank := [at for at in part.columns if not names[at] and part[at].isna().all()]:
         part = part.drop(columns=blank)
     if (nameless := part.index == "").any():
         part = part[~nameless | part.notna().any(axis=1)]
-    part = part.set_axis([names[at] for at in part.columns], axis=1)
-    no_names = not names[0] and all(name.isdigit() or not name for name in part.index)
-    if no_names and part.shape[1] > 1 and (names_rows(part.columns[0]) or not any(part.index)):
-        part = part.iloc[:, 1:].set_axis(pd.Index(part.iloc[:, 0]).astype(str))
+    return _index_by_names(part.set_axis([names[at] for at in part.columns], axis=1))
+
+
+def _index_by_names(part: pd.DataFrame) -> pd.DataFrame:
+    "If the first column holds only numbers, a later column of genes or barcodes names the rows."
+    named = [at for at, name in enumerate(part) if names_rows(name) and part.dtypes.iloc[at].kind == "O"]
+    corner = str(part.index.name or "")
+    if not named or names_rows(corner) or re.search("id|entrez|index", corner, re.IGNORECASE):
+        return part
+    numbers = pd.to_numeric(part.index, errors="coerce")
+    if (numbers.isna() & (part.index != "")).any():
+        return part
+    names = pd.Index(part.iloc[:, named[0]]).astype(str)
+    part = part.iloc[:, np.arange(part.shape[1]) != named[0]].set_axis(names)
+    if corner:  # a first column with no header only numbered the rows
+        part.insert(0, corner, numbers, allow_duplicates=True)
     return part
 
 

@@ -36,6 +36,12 @@ def _rung_heights(sample: sparse.csr_matrix) -> np.ndarray:
     return found if len(found) > 0.6 * len(steps) else found[:0]
 
 
+def _common_ladder(steps: np.ndarray) -> bool:
+    "Whether all rows share one ladder, as they do when a file keeps only a few decimals."
+    multiples = steps / steps.min()
+    return bool(np.abs(multiples - multiples.round()).max() < 0.02)
+
+
 def _equal_totals(sample: sparse.csr_matrix) -> bool:
     totals = np.asarray(sample.sum(axis=1))
     return len(totals) >= 3 and bool(np.ptp(totals) < 0.005 * totals.mean())
@@ -67,11 +73,11 @@ def diagnose(
         return "normalised" if repetitive and len(rows) >= 3 and all(gap > 2 for gap in gaps) else None
 
     steps = _rung_heights(sample)
-    shrunk = len(steps) > 0 and np.median(steps) >= 0.2 and steps.max() <= 1.001  # a share was taken off
-    if _equal_totals(sample) and not (shrunk and np.ptp(steps) < 1e-3):
+    if _equal_totals(sample) and not (len(steps) and np.ptp(steps) < 1e-3 and 0.2 < steps[0] < 2):
         return "normalised"
-    if len(steps):
-        return None if shrunk else "normalised"
+    if len(steps) and not _common_ladder(steps):
+        only_shrunk = np.median(steps) >= 0.2 and steps.max() <= 1.001  # each cell lost its ambient share
+        return None if only_shrunk else "normalised"
     for base in (np.e, 2, 10) if small else ():
         unlogged = (sample * np.log(base)).expm1()
         if _equal_totals(unlogged) or len(_rung_heights(unlogged)):

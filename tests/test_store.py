@@ -1,0 +1,92 @@
+"""Saved results stay readable, and a failed save loses nothing."""
+
+import errno
+import warnings
+from pathlib import Path
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+from anndata import AnnData
+from scipy import sparse
+
+import spade_nb as spade
+from spade_nb.read.store import write_table
+from spade_nb.read.tables import read_table
+
+SAMPLE = Path(__file__).parent / "samples" / "results_format_1.h5ad"
+
+
+def small_result(labels):
+    spots = AnnData(sparse.csr_matrix(np.float32([[1, 0, 2], [0, 3, 0]])), pd.DataFrame(index=["a", "b"]))
+    shares = np.random.default_rng(0).dirichlet(np.ones(len(labels)), 2)
+    spots.obsm["proportions"] = pd.DataFrame(shares, spots.obs_names, labels)
+    spots.obs["dominant_type"] = pd.Categorical(labels[:2])
+    spots.uns["proportions"] = {"cells_per_type": dict(zip(labels, range(len(labels))))}
+    return spots
+
+
+def test_the_stored_sample_still_opens():
+    stored, expected = spade.read_results(SAMPLE), small_result(["T", "T/NK", "B/plasma", "Mφ"])
+    assert stored.uns["spade_nb"]["format_version"] == 1
+    pd.testing.assert_frame_equal(stored.obsm["proportions"], expected.obsm["proportions"])
+    assert stored.uns["proportions"] == expected.uns["proportions"]
+    assert (stored.X != expected.X).nnz == 0
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["T/NK", "T/B", "L2/3 IT", "L5/6 NP/CT"],
+        ["T/NK", "T", "T/NK/ILC"],
+        ["/a", "a/", "a", "b//c", "b/c", "./d", "e/..", "/", "."],
+        ["T/NK", "T／NK"],
+        ["1", "02", "-3", "1e3"],
+        ["=SUM(A1)", "'=x", "@x", "+", "-", '"q"', "a,b", "a\\b", "two\nlines", "NA", "Mφ", "<b>", "$x$"],
+    ],
+)
+def test_any_label_survives(tmp_path, labels):
+    spots = small_result(labels)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        spade.write_results(spots, tmp_path / "first.h5ad")
+        spade.write_results(spade.read_results(tmp_path / "first.h5ad"), tmp_path / "second.h5ad")
+    again = spade.read_results(tmp_path / "second.h5ad")
+    pd.testing.assert_frame_equal(again.obsm["proportions"], spots.obsm["proportions"])
+    assert again.uns["proportions"] == spots.uns["proportions"]
+    plain = anndata.read_h5ad(tmp_path / "second.h5ad")
+    np.testing.assert_array_equal(plain.obsm["proportions"], spots.obsm["proportions"])
+
+    write_table(spots.obsm["proportions"], tmp_path / "proportions.csv")
+    table = read_table(tmp_path / "proportions.csv", header=True)
+    pd.testing.assert_frame_equal(table, spots.obsm["proportions"])
+
+
+def test_untidy_objects_are_saved_and_left_alone(tmp_path):
+    spots = small_result(["T", "B"])
+    spots.raw = spots.copy()
+    spots.obs["mixed"], spots.obs["nullable"] = [1, "x"], pd.array(["a", None], dtype="string")
+    spots.uns["settings"] = {"path": Path("cells.h5ad"), "sizes": (1, 2)}
+    spade.write_results(spots[::-1], tmp_path / "view.h5ad")
+    backed = anndata.read_h5ad(tmp_path / "view.h5ad", backed="r")
+    spade.write_results(backed, tmp_path / "backed.h5ad")
+
+    again = spade.read_results(tmp_path / "backed.h5ad")
+    assert list(again.obs["mixed"]) == ["x", "1"] and list(spots.obs["mixed"]) == [1, "x"]
+    assert again.uns["settings"]["path"] == "cells.h5ad"
+    assert (spots.X[::-1] != again.raw.X).nnz == 0
+
+
+def test_a_full_disk_leaves_the_earlier_file(tmp_path, monkeypatch):
+    def fill_up(self, path):
+        Path(path).write_bytes(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    path = tmp_path / "results.h5ad"
+    spade.write_results(small_result(["T", "B"]), path)
+    before = path.read_bytes()
+    monkeypatch.setattr(AnnData, "write_h5ad", fill_up)
+    with pytest.raises(OSError, match="No space"):
+        spade.write_results(small_result(["X", "Y"]), path)
+    assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == before

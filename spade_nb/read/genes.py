@@ -41,6 +41,7 @@ class _Naming:
         self.source, self.names = source, names.astype(object, copy=False)
         probe = self.names[:: max(1, len(names) // 50)]
         self.is_id = 2 * sum(bool(_ENSEMBL_ID.match(name)) for name in probe) > len(probe)
+        self.is_number = all(name.isdigit() for name in probe)
 
     @cached_property
     def spellings(self) -> np.ndarray:
@@ -82,14 +83,15 @@ def _namings(var: pd.DataFrame, gene_key: str | None = None) -> list[_Naming]:
     return namings
 
 
+def _merit(pair: tuple[_Naming, _Naming]) -> float:
+    "Genes shared. Symbols win a near tie with IDs, and numbers come last, since they may only count rows."
+    ours, theirs = pair
+    return len(ours.key_set & theirs.key_set) * (0.001 if ours.is_number else 0.98 if ours.is_id else 1)
+
+
 def _best_pair(ours: list[_Naming], theirs: list[_Naming]) -> tuple[_Naming, _Naming]:
-    "The pair that shares most. Symbols win a near tie with IDs, since people can read them."
     pairs = [(a, b) for a, b in product(ours, theirs) if a.is_id == b.is_id] or [(ours[0], theirs[0])]
-    if len(pairs) == 1:
-        return pairs[0]
-    return max(
-        pairs, key=lambda pair: len(pair[0].key_set & pair[1].key_set) * (0.98 if pair[0].is_id else 1)
-    )
+    return pairs[0] if len(pairs) == 1 else max(pairs, key=_merit)
 
 
 def _arrange(labels: np.ndarray, *keys: np.ndarray) -> tuple[pd.Index, list[np.ndarray]]:
@@ -142,6 +144,8 @@ def _repeat_notes(naming: _Naming, positions: np.ndarray, role: str) -> list[str
 
 def _spelling_notes(ours: _Naming, theirs: _Naming, spots: np.ndarray, reference: np.ndarray) -> list[str]:
     notes = []
+    if ours.is_number:
+        notes.append("Genes were matched by number. Check that a number means the same gene on both sides.")
     if (ours.source, theirs.source) != ("var_names", "var_names"):
         notes.append(
             f"Genes were matched by {ours.source} of the spots and {theirs.source} of the reference."
@@ -182,7 +186,11 @@ def match_genes(
     candidates = _namings(spots_var, gene_key)
     ours, theirs = _best_pair(candidates, _namings(reference_var, gene_key))
     clashes = ours.clashes() | theirs.clashes()
-    labels = next((naming for naming in candidates if not naming.is_id), ours) if ours.is_id else ours
+    labels = (
+        next((naming for naming in candidates if not (naming.is_id or naming.is_number)), ours)
+        if ours.is_id
+        else ours
+    )
     keys = ours.keys_apart(clashes), theirs.keys_apart(clashes)
     names, (spots, reference) = _arrange(labels.names, *keys)
     if labels is not ours and (not names.is_unique or "" in names):

@@ -11,7 +11,6 @@ import csv
 import gzip
 import io
 import re
-import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,11 +29,11 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise InputError(f"{path} does not exist. Check the path.")
     try:
         yield
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. In a spreadsheet, save it as 'CSV UTF-8'.") from error
-    except (OSError, EOFError, LookupError, TypeError, ValueError, csv.Error, zlib.error) as error:
+    except Exception as error:  # each parser has its own kinds of error for a damaged file
         raise InputError(
             f"{path} cannot be read as {kind} ({str(error).strip()}). Check that it is one, and is complete."
         ) from error

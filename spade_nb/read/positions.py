@@ -43,7 +43,7 @@ _XY_HEADERS = [
 
 def coordinate_columns(table: pd.DataFrame) -> list[str] | None:
     "The headers of the x and y columns, if `table` has a pair that we know."
-    headers = {re.sub(r"[^a-z]", "", str(name).lower()): name for name in table.columns}
+    headers = {re.sub(r"[^a-z0-9]", "", str(name).lower()): name for name in table.columns}
     return next(([headers[x], headers[y]] for x, y in _XY_HEADERS if x in headers and y in headers), None)
 
 

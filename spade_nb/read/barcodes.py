@@ -6,36 +6,12 @@
 __all__ = ['join_barcodes']
 
 # %% ../../nbs/read/barcodes.ipynb #c2
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from ..core.messages import InputError, examples
-
-
-def _spellings(names: pd.Index) -> Iterator[pd.Index]:
-    yield (names := names.astype(str))
-    yield (names := names.str.replace(r"^X(?=\d)", "", regex=True).str.replace(r"\W", ".", regex=True))
-    yield names.str.removesuffix(".1")
-
-
-def _rows_of(names: pd.Index, barcodes: pd.Index) -> np.ndarray:
-    "Each barcode's position among `names`, or -1."
-    if names.equals(barcodes):
-        return np.arange(len(names))
-    best = np.full(len(barcodes), -1)
-    for theirs, ours in zip(_spellings(names), _spellings(barcodes)):
-        if (
-            theirs.has_duplicates
-            or ours.has_duplicates
-            or (best >= 0).sum() == min(len(names), len(barcodes))
-        ):
-            break
-        rows = theirs.get_indexer(ours)
-        best = rows if (rows >= 0).sum() > (best >= 0).sum() else best
-    return best
+from .joins import barcode_rows
 
 
 def join_barcodes(
@@ -43,9 +19,9 @@ def join_barcodes(
     spots: AnnData,
 ) -> tuple[pd.DataFrame, list[str]]:  # A row for every spot, NaN where the table has none; and notes
     "Put the rows of `table` in the order of `spots`."
-    rows, barcodes = _rows_of(table.index, spots.obs_names), spots.obs_names
+    rows, barcodes = barcode_rows(table.index, spots.obs_names), spots.obs_names
     if (rows >= 0).sum() < table.shape[1]:
-        across = _rows_of(table.columns, barcodes)
+        across = barcode_rows(table.columns, barcodes)
         table, rows = (table.T, across) if (across >= 0).sum() > (rows >= 0).sum() else (table, rows)
     found, unused = rows >= 0, np.setdiff1d(np.arange(len(table)), rows)
     if not found.any():
@@ -53,13 +29,14 @@ def join_barcodes(
         if repeats:
             raise InputError(f"The barcodes {examples(repeats)} repeat. Add its section to each.")
         raise InputError(
-            f"No row of the table ({examples(table.index, 3)}) is named like a spot ({examples(barcodes, 3)}). "
-            "Save the table with the barcodes in its first column."
+            f"No row of the table ({examples(table.index, 3)}) is named like a spot "
+            f"({examples(barcodes, 3)}). Save the table with the barcodes in its first column."
         )
     if len(unused) > found.sum() and not found.all():
         raise InputError(
-            f"Only {found.sum():,} of the table's {len(table):,} rows are among the {len(barcodes):,} spots, so "
-            "it seems to describe another slide. Check the file, or cut both to the spots that they share."
+            f"Only {found.sum():,} of the table's {len(table):,} rows are among the {len(barcodes):,} spots, "
+            "so it seems to describe another slide. Check the file, or cut both to the spots that they "
+            "share."
         )
     notes = []
     if not found.all():

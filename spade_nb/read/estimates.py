@@ -14,7 +14,7 @@ import pandas as pd
 from anndata import AnnData
 
 from ..core.messages import InputError, examples, notice
-from .abundances import as_proportions
+from .abundances import as_proportions, forget_estimates
 from .barcodes import join_barcodes
 from .positions import coordinate_columns
 from .rctd import doublet_table, read_r_table
@@ -152,8 +152,8 @@ def add_estimates(
     """Join a tool's results to the slide by barcode. A spot that the tool left out gets NaN.
 
     Writes `obsm[key_added]` and `uns[key_added]`. The uncertainty goes to `obsm` or `obs` as
-    `key_added + "_uncertainty"`, where `score_risk` finds it. Intervals of the estimates that these
-    replace are removed.
+    `key_added + "_uncertainty"`, where `score_risk` finds it. Whatever described earlier estimates under
+    that key, such as their error bars, is removed.
     """
     found = (
         source
@@ -174,11 +174,7 @@ def add_estimates(
     else:
         doubt = None
 
-    for name in {f"{key_added}_{end}" for end in ("lower", "upper", "presence", "uncertainty")} & set(
-        spots.obsm
-    ):
-        del spots.obsm[name]
-    spots.obs.drop(columns=doubt_key, errors="ignore", inplace=True)
+    forget_estimates(spots, key_added)
     spots.obsm[key_added] = table
     if isinstance(doubt, pd.Series):
         spots.obs[doubt_key] = doubt.to_numpy(float)

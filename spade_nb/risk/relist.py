@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..core.messages import InputError
+from ..core.messages import InputError, check_choice
 from ..domains.graph import neighbour_graph
 from ..read.positions import Positions
 from .axes import AXES, combine_features, risk_axes, z_scores
@@ -57,8 +57,7 @@ class RelistOptions:
 
     def __post_init__(self) -> None:
         for name in ("heterogeneity", "markers", "reference_mode"):
-            if getattr(self, name) not in (choices := get_args(RelistOptions.__annotations__[name])):
-                raise InputError(f"`{name}` must be one of {choices}, not {getattr(self, name)!r}.")
+            check_choice(name, getattr(self, name), get_args(RelistOptions.__annotations__[name]))
         for name in ("native_weight", "high_share", "agreement"):
             if not 0 <= getattr(self, name) <= 1:
                 raise InputError(f"`{name}` must be between 0 and 1, not {getattr(self, name)}.")

@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..core.messages import InputError, examples, notice
+from ..core.messages import InputError, check_choice, examples, notice
+from ..fit.deconvolve import METHODS, deconvolve
 from ..read.abundances import as_proportions, match_types, rename_types
 from ..read.counts import get_counts, row_totals
 from ..read.genes import gene_order, take_genes
@@ -27,7 +28,6 @@ from .states import consensus, disagreement
 from .uncertainty import relative_spread
 
 # %% ../../nbs/risk/score.ipynb #c4
-_OWN_METHODS = ("spade_plus", "spade", "nnls")
 _NOT_CALIBRATED = "Error bars need a reference that names the estimated types, so this is ReliST's ranking."
 
 
@@ -49,12 +49,10 @@ def _stored(spots: AnnData, key: str) -> pd.DataFrame:
 
 
 def _opinion(spots: AnnData, inputs: Inputs | None, name: str, settings: dict[str, Any]) -> pd.DataFrame:
-    if name in spots.obsm or name not in _OWN_METHODS:
+    if name in spots.obsm or name not in METHODS:
         return _stored(spots, name)
     if inputs is None:
         raise InputError(f"Comparing with {name!r} means fitting it, which needs a reference. Give one.")
-    from spade_nb.fit.deconvolve import deconvolve
-
     scratch = AnnData(inputs.slide, obs=spots.obs.copy(), var=spots.var.copy(), obsm=dict(spots.obsm))
     deconvolve(scratch, inputs.reference, **{"method": name, **settings})
     return scratch.obsm["proportions"]
@@ -102,8 +100,8 @@ def _estimate_notes(estimate: pd.DataFrame, renamed: Mapping[str, str], types: S
     if types and unknown:
         notes.append(
             notice(
-                f"The reference has no type called {examples(unknown)}. If these are other names for its types "
-                f"({examples(types, 10)}), pair them with `label_map`."
+                f"The reference has no type called {examples(unknown)}. If these are other names for its "
+                f"types ({examples(types, 10)}), pair them with `label_map`."
             )
         )
     if missing := estimate.isna().any(axis=1).sum():
@@ -202,14 +200,11 @@ def _store(spots: AnnData, result: _Result, key: str, proportions_key: str) -> N
 
 def _checked_options(method: str, tolerance: float, options: dict[str, Any]) -> RelistOptions:
     known = [option.name for option in fields(RelistOptions)]
-    if method not in ("calibrated", "relist"):
-        raise InputError(f"`method` must be 'calibrated' or 'relist', not {method!r}.")
+    check_choice("method", method, ("calibrated", "relist"))
     if not 0 < tolerance <= 1:
         raise InputError(f"`tolerance` is a share of a spot's cells, above 0 and at most 1, not {tolerance}.")
     if unknown := sorted(set(options) - set(known)):
-        raise InputError(
-            f"`score_risk` has no option {examples(unknown)}. ReliST's are {examples(known, 20)}."
-        )
+        raise InputError(f"`score_risk` has no option {examples(unknown)}. ReliST has {examples(known, 20)}.")
     if options and method != "relist":
         raise InputError(f"{examples(options)} can be set only with method='relist'.")
     return RelistOptions(**options)
@@ -243,7 +238,7 @@ def score_risk(
     `uns["risk"]`. A spot without an estimate gets NaN and the state `review`.
 
     - `"calibrated"` adds `obs["expected_error"]` and `obsm["proportions_lower"]`, `["proportions_upper"]`
-      and `["proportions_presence"]`. With no reference that names the types, ReliST is used and a note says so.
+      and `["proportions_presence"]`. Without a reference that names the types, ReliST is used, with a note.
     - `"relist"` adds the raw features in `obsm["risk_features"]` and all scores in `obsm["risk_axes"]`.
     - `compare_with` adds `obs["consensus_type"]`, `obs["consensus_fraction"]` and `obs["disagreement"]`.
 

@@ -159,6 +159,6 @@ def _notes(inputs: Inputs, markers: Mapping[str, Sequence[str]], selected: np.nd
         notes.append("A signature table has no cells, so no Wilcoxon test backs the markers.")
     if unmarked := [name for name, genes in markers.items() if not genes]:
         notes.append(f"No shared gene marks {examples(unmarked)}, so their shares are less certain.")
-    if unselected := [name for name, used in zip(inputs.types, selected.any(axis=0)) if not used]:
+    if unselected := [name for name, used in zip(inputs.types, selected.T) if not used.any()]:
         notes.append(f"SPADE selected {examples(unselected)} in no domain. It can miss scarce types.")
     return notes

@@ -17,16 +17,17 @@ from ..core.messages import InputError, examples
 
 def _paired(estimate: ArrayLike, truth: ArrayLike) -> tuple[pd.DataFrame, pd.DataFrame]:
     "Both tables on the truth's spots and the types of either; a type that one lacks is 0 there."
+    fitted, true = pd.DataFrame(estimate), pd.DataFrame(truth)
     if not (isinstance(estimate, pd.DataFrame) and isinstance(truth, pd.DataFrame)):
-        if np.shape(estimate) != np.shape(truth):
-            raise InputError(f"The estimate has shape {np.shape(estimate)}, the truth {np.shape(truth)}.")
-        return pd.DataFrame(np.asarray(estimate, float)), pd.DataFrame(np.asarray(truth, float))
-    if not estimate.index.equals(truth.index):
-        if len(missing := truth.index.difference(estimate.index)):
+        if fitted.shape != true.shape:
+            raise InputError(f"The estimate has shape {fitted.shape}, the truth {true.shape}.")
+        return pd.DataFrame(fitted.to_numpy(), true.index, true.columns), true
+    if not fitted.index.equals(true.index):
+        if len(missing := true.index.difference(fitted.index)):
             raise InputError(f"The estimate lacks spots that the truth has: {examples(missing)}.")
-        estimate = estimate.loc[truth.index]
-    types = truth.columns.union(estimate.columns, sort=False)
-    return estimate.reindex(columns=types, fill_value=0), truth.reindex(columns=types, fill_value=0)
+        fitted = fitted.loc[true.index]
+    types = true.columns.union(fitted.columns, sort=False)
+    return fitted.reindex(columns=types, fill_value=0), true.reindex(columns=types, fill_value=0)
 
 
 def total_variation(

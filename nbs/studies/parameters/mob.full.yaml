@@ -1,0 +1,6 @@
+parameter_set: full
+replicates: 10
+noise_sweep: [0.0, 0.2, 0.4, 0.6]
+methods: spade_plus, spade, spade_uncorrected, nnls, flashdeconv, tacco
+slow_methods: tangram
+slow_replicates: 3

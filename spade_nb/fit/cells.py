@@ -16,7 +16,7 @@ from ..core.chunks import kernel
 from ..core.solver import pair_rows
 from ..core.vector_math import vector_exp, vector_log
 
-SIZE_SHAPE = 4.0  # cells of one type differ in RNA by about a half
+SIZE_SHAPE = 3.0  # cells of one type differ in RNA by about 60%
 
 # %% ../../nbs/fit/cells.ipynb #c4
 @kernel

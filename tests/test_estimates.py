@@ -9,6 +9,7 @@ from anndata import AnnData
 
 from spade_nb import InputError
 from spade_nb.read.estimates import add_estimates, read_estimates
+from spade_nb.simulate.example import example_tissue
 
 pytestmark = pytest.mark.filterwarnings("ignore::spade_nb.core.messages.InputNotice")
 
@@ -150,3 +151,39 @@ def test_a_broken_r_file_is_named(tmp_path):
 def test_stereoscope_as_published(data_folder):
     path = data_folder / "breast" / "H1_stereoscope_major.tsv.gz"
     pd.testing.assert_frame_equal(read_estimates(path).abundances, pd.read_csv(path, sep="\t", index_col=0))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_what_tangram_really_writes(tmp_path):
+    tangram = pytest.importorskip("tangram")
+    spots, cells = example_tissue(40, n_genes=60)
+    fresh = spots.copy()
+    tangram.pp_adatas(cells, spots)
+    mapping = tangram.map_cells_to_space(
+        cells, spots, mode="clusters", cluster_label="cell_type", num_epochs=20
+    )
+    tangram.project_cell_annotations(mapping, spots, annotation="cell_type")
+    expected = spots.obsm["tangram_ct_pred"]
+    for written in (spots, mapping):
+        written.write_h5ad(tmp_path / "tangram.h5ad")
+        add_estimates(fresh, tmp_path / "tangram.h5ad")
+        np.testing.assert_allclose(fresh.obsm["proportions"][expected.columns], expected, rtol=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_what_cell2location_really_writes(tmp_path, monkeypatch):
+    models = pytest.importorskip("cell2location.models")
+    monkeypatch.chdir(tmp_path)
+    spots, cells = example_tissue(40, n_genes=60)
+    fresh, signatures = spots.copy(), cells.to_df().groupby(cells.obs["cell_type"].astype(str)).mean().T
+    models.Cell2location.setup_anndata(spots)
+    model = models.Cell2location(spots, signatures)
+    model.train(max_epochs=3)
+    model.export_posterior(spots, sample_kwargs={"num_samples": 5, "batch_size": 40})
+    spots.write_h5ad("sp.h5ad")
+    add_estimates(fresh, "sp.h5ad")
+    assert list(fresh.obsm["proportions"]) == list(signatures)
+    for ours, theirs in {"proportions": "means", "proportions_uncertainty": "stds"}.items():
+        np.testing.assert_allclose(fresh.obsm[ours], spots.obsm[f"{theirs}_cell_abundance_w_sf"])

@@ -86,20 +86,21 @@ def rename_types(
 # %% ../../nbs/read/abundances.ipynb #c14
 def forget_estimates(spots: AnnData, key: str) -> None:
     "Remove the estimates in `obsm[key]`, and every field that this package derived from them."
-    record, prefix = spots.uns.pop(key, None), "" if key == "proportions" else f"{key}_"
-    obs, obsm = [f"{key}_uncertainty"], [key, f"{key}_uncertainty"]
+    record, prefix = spots.uns.get(key), "" if key == "proportions" else f"{key}_"
+    obs, obsm, uns = [f"{key}_uncertainty"], [key, f"{key}_uncertainty"], [key]
     if isinstance(record, Mapping) and "driver_genes" in record:
         obs += [prefix + name for name in ("dominant_type", "unexplained", "fit_status")]
         obsm.append(f"{prefix}present")
-    for name, score in list(spots.uns.items()):
+    for name, score in spots.uns.items():
         if (
             isinstance(score, Mapping)
             and "fields" in score
             and score.get("params", {}).get("proportions_key") == key
         ):
             obs, obsm = [*obs, *score["fields"]["obs"]], [*obsm, *score["fields"]["obsm"]]
-            del spots.uns[name]
-    for name in set(obs) & set(spots.obs):
-        del spots.obs[name]
+            uns.append(name)
+    spots.obs = spots.obs.drop(columns=obs, errors="ignore")  # first, as it detaches a view from its parent
+    for name in set(uns) & set(spots.uns):
+        del spots.uns[name]
     for name in set(obsm) & set(spots.obsm):
         del spots.obsm[name]

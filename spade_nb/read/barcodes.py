@@ -40,7 +40,9 @@ def join_barcodes(
         )
     notes = []
     if not found.all():
-        notes.append(f"The table has no row for {(~found).sum():,} spots: {examples(barcodes[~found], 3)}.")
+        notes.append(
+            f"The table has no row for {(~found).sum():,} of the spots: {examples(barcodes[~found], 3)}."
+        )
     if len(unused):
         notes.append(f"{len(unused):,} rows name no spot: {examples(table.index[unused], 3)}.")
     joined = table.reset_index(drop=True).reindex(rows).set_axis(barcodes)

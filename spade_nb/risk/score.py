@@ -187,8 +187,7 @@ def _store(spots: AnnData, result: _Result, key: str, proportions_key: str) -> N
     obsm = {f"{key}_{name}": table for name, table in result.tables.items()}
     obsm |= {f"{proportions_key}_{name}": table for name, table in result.intervals.items()}
     earlier = spots.uns.get(key, {}).get("fields", {})
-    for name in {column("expected_error"), *earlier.get("obs", [])} & set(spots.obs):
-        del spots.obs[name]
+    spots.obs = spots.obs.drop(columns=[column("expected_error"), *earlier.get("obs", [])], errors="ignore")
     for name in set(earlier.get("obsm", [])) & set(spots.obsm):
         del spots.obsm[name]
     for name, values in result.obs.items():
@@ -278,12 +277,12 @@ def score_risk(
         result = _relist(evidence, sections, votes.get("consensus_fraction"), settings, rng)
     result.obs = result.obs.assign(**votes)
 
-    params = {"method": method, "proportions_key": proportions_key, "compare_with": others, **keys, **where}
+    params: dict[str, Any] = {"method": method, "proportions_key": proportions_key, "compare_with": others}
+    params |= {"uncertainty_key": uncertainty_key, **keys, **where}
     params |= asdict(settings) if method == "relist" else {"tolerance": tolerance}
-    params["uncertainty_key"] = uncertainty_key
     params["label_map"] = [list(map(str, pair)) for pair in label_map.items()] if label_map else None
     result.summary["params"] = {name: value for name, value in params.items() if value is not None}
     result.summary["notes"] = [*notes, *result.summary.get("notes", [])]
-    spots = spots.copy() if copy else spots
+    spots = spots.to_memory(copy=True) if copy else spots
     _store(spots, result, key_added, proportions_key)
     return spots if copy else None

@@ -105,7 +105,9 @@ def degradation(
         for inside in (sections == section for section in np.unique(sections)):
             after = scored.obsm["risk_features"][inside]
             change[inside] += combine_features(after, params["weights"], features[inside]).to_numpy()
-        pairs = pd.DataFrame({"change": change, "damage": total_variation(damaged, original)}).dropna()
-        rising = (pairs["change"] > 1e-9).mean()
+        pairs = pd.DataFrame(
+            {"change": change.round(9), "damage": total_variation(damaged, original)}
+        ).dropna()
+        rising = (pairs["change"] > 0).mean()
         rows.append((mode, strength, pairs["change"].mean(), rising, pairs.corr("spearman").iat[0, 1]))
     return pd.DataFrame(rows, columns=["mode", "strength", "risk_change", "share_rising", "spearman"])

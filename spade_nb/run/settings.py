@@ -49,6 +49,7 @@ class Settings(BaseModel):
     example: bool = Field(False, description="use a built-in synthetic tissue and its reference")
     positions: File | None = Field(None, description="a table of the spots' x and y")
     bin_size: int | None = Field(None, gt=0, description="for Visium HD, the bin size in micrometres")
+    genes_in: Literal["rows", "columns"] | None = Field(None, description="which way count tables run")
     layer: str | None = Field(None, description="the spots' layer of raw counts, if they are not in X")
     spatial_key: str = Field("spatial", description="the obsm entry that holds the coordinates")
     library_key: str | None = Field(None, description="the column that tells slides in one file apart")
@@ -63,6 +64,7 @@ class Settings(BaseModel):
 
     n_domains: int | None = Field(None, gt=0, description="how many domains; chosen from the data if unset")
     domain_method: Literal["mixture", "spagcn"] = Field("mixture", description="how domains are found")
+    domain_key: str | None = Field(None, description="a column of your own regions, to use as the domains")
     method: Literal["spade_plus", "spade", "nnls"] = Field("spade_plus", description="how spots are fitted")
     shares: Literal["cells", "rna"] = Field(
         "cells", description="whether to report shares of cells or of RNA"

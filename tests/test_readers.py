@@ -73,7 +73,7 @@ def test_published_tables(data_folder):
     assert spots.to_df().loc["AAATGGCATGTCTTGT-1", "Gna12"] == 2
     folder = data_folder / "merfish_hypothalamus"
     cells = spade.read_reference(folder / "reference_counts.csv", labels=folder / "reference_cell_types.csv")
-    assert cells.obs.loc["TCTCATAAGCCCGAAA-2", "cell_type"] == "Ambiguous"
+    assert cells.obs.loc["TCTCATAAGCCCGAAA-2", "x"] == "Ambiguous"
 
 
 def padded(text, width):

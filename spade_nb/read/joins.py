@@ -86,7 +86,7 @@ def align(
             f"The barcodes of the {what} ({examples(key[:3])}) are not those of the counts "
             f"({examples(barcodes[:3])}). Rows are joined by barcode, so give the table a column of them."
         )
-    table = table.reset_index(drop=True)
+    table = table.reset_index(drop=True).drop(columns=[key.name] if key.name in table else [])
     if key.has_duplicates:
         distinct = ~table.assign(_key=key).duplicated().to_numpy()
         table, key = table[distinct], key[distinct]
@@ -114,8 +114,6 @@ def read_labels(source: TableSource, barcodes: pd.Index) -> pd.DataFrame:
         table = read_table(source, header=False, text=True)
     if list(table.columns) in (["1"], ["0"], [""]):
         table = table.set_axis(["cell_type"], axis=1)
-    elif list(table.columns) == ["x"]:  # R's name for a bare vector
-        table = table.assign(cell_type=table["x"])
     if table.columns.empty or not table.columns.is_unique:
         raise InputError(
             f"The labels have the columns {examples([table.index.name or '', *table.columns], 10)}. "

@@ -7,6 +7,7 @@ __all__ = ['rank_sum_scores', 'find_markers', 'match_markers']
 
 # %% ../../nbs/published/markers.ipynb #c2
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -19,29 +20,38 @@ from ..read.genes import find_genes
 from ..reference.inputs import Inputs
 
 
+def _rank_sums(by_gene: sparse.csc_matrix, cell_type: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    "Each type's sum of ranks (types by genes), and each gene's sum of t³ - t over its ties."
+    (n_cells, n_genes), starts, sizes = by_gene.shape, by_gene.indptr, np.bincount(cell_type)
+    order = np.concatenate([start + by_gene.data[start:stop].argsort() for start, stop in pairwise(starts)])
+    gene, n_zeros = np.arange(n_genes).repeat(np.diff(starts)), n_cells - np.diff(starts).astype(float)
+    firsts = np.flatnonzero((np.diff(by_gene.data[order], prepend=0) != 0) | (np.diff(gene, prepend=-1) != 0))
+    ties, tied_gene = np.diff(firsts, append=len(order)), gene[firsts]
+    ranks = n_zeros[tied_gene] + firsts - starts[tied_gene] + (ties + 1) / 2
+    zero_rank = (n_zeros + 1) / 2
+
+    place = cell_type[by_gene.indices[order]].astype(int) * n_genes + gene
+    above_zeros = np.bincount(place, ranks.repeat(ties) - zero_rank[gene], len(sizes) * n_genes)
+    tie_terms = np.bincount(tied_gene, ties**3.0 - ties, n_genes) + n_zeros**3 - n_zeros
+    return above_zeros.reshape(-1, n_genes) + np.outer(sizes, zero_rank), tie_terms
+
+
 def rank_sum_scores(
     expression: sparse.spmatrix,  # Cells by genes, none negative
     cell_type: np.ndarray,  # Codes from 0
 ) -> np.ndarray:  # Types by genes
     "The Wilcoxon z of each type against all other cells, corrected for ties."
-    by_gene = sparse.csc_matrix(expression, copy=True)
-    by_gene.eliminate_zeros()
-    n_cells, sizes = len(cell_type), np.bincount(cell_type).astype(float)
-
-    def score(gene: int) -> np.ndarray:
-        stored = slice(*by_gene.indptr[gene : gene + 2])
-        _, level, ties = np.unique(by_gene.data[stored], return_inverse=True, return_counts=True)
-        ties = np.append(n_cells - len(level), ties).astype(float)
-        ranks = ties.cumsum() - (ties - 1) / 2
-        above_zeros = np.bincount(cell_type[by_gene.indices[stored]], ranks[level + 1] - ranks[0], len(sizes))
-        excess = above_zeros + sizes * (ranks[0] - (n_cells + 1) / 2)
-        spread = n_cells + 1 - (ties**3 - ties).sum() / (n_cells * (n_cells - 1))
-        return excess / np.sqrt(sizes * (n_cells - sizes) / 12 * max(spread, 1e-12))
+    by_gene = sparse.csc_matrix(expression)
+    n_cells, sizes = len(cell_type), np.bincount(cell_type)[:, None].astype(float)
 
     def scores(genes: slice) -> np.ndarray:
-        return np.array([score(gene) for gene in range(genes.start, genes.stop)])
+        part = by_gene[:, genes].copy()
+        part.eliminate_zeros()
+        rank_sums, tie_terms = _rank_sums(part, cell_type)
+        spread = np.maximum(n_cells + 1 - tie_terms / (n_cells * (n_cells - 1)), 1e-12)
+        return (rank_sums - sizes * (n_cells + 1) / 2) / np.sqrt(sizes * (n_cells - sizes) / 12 * spread)
 
-    return np.concatenate(map_chunks(scores, by_gene.shape[1], 1024, "Testing markers")).T
+    return np.hstack(map_chunks(scores, by_gene.shape[1], 1 + 500_000 // n_cells, "Testing markers"))
 
 # %% ../../nbs/published/markers.ipynb #c4
 def _marker_evidence(inputs: Inputs) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

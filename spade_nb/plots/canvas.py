@@ -71,7 +71,10 @@ class Canvas:
                 ax.imshow(pixels, extent=tuple(edges / scale), origin="upper", cmap="gray", alpha=0.6)
         ax.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
         room = max(18, int(14 * ax.get_position(original=True).width * ax.figure.bbox.width / ax.figure.dpi))
-        lines = [*wrap(title, room), *wrap(self.name, room)]
+        lines = [
+            *wrap(title, room),
+            *wrap(f"Section {self.name}" if self.name.isdigit() else self.name, room),
+        ]
         ax.set_title("\n".join(lines), fontsize=10, **PLAIN)
         ax.set_axis_off()
 
@@ -116,7 +119,7 @@ def paint(
     if len(values) <= MOST_DISCS:
         span = np.ptp(canvas.limits, axis=0).max()
         width = size * max(canvas.spacing, span / 300)
-        if canvas.spacing / span * ax.bbox.size.max() / ax.figure.dpi < 0.04:
+        if canvas.spacing / span * max(ax.bbox.size) / ax.figure.dpi < 0.04:
             width *= 1.4  # between such small discs, the gaps would only wash the colours out
         discs = EllipseCollection(
             width, width, 0, units="xy", offsets=canvas.xy, offset_transform=ax.transData, linewidths=0

@@ -54,7 +54,7 @@ def palette(n: int) -> tuple[str, ...]:
     candidates = np.array([to_hex(rgb) for rgb in product(np.linspace(0.05, 0.95, 12), repeat=3)])
     lightness, red, yellow = as_seen(candidates)[:, 0].T
     chroma = np.hypot(red, yellow)
-    candidates = candidates[(lightness > 15) & (lightness < 92) & (chroma > 20) & (chroma < 85)]
+    candidates = candidates[(lightness > 15) & (lightness < 84) & (chroma > 22) & (chroma < 85)]
     seen = as_seen(candidates)
 
     def distance_to(colour: str) -> np.ndarray:

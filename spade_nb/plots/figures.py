@@ -33,7 +33,7 @@ def name_ticks(axis: Axis, names: Iterable[object]) -> None:
     labels = [str(name) for name in names]
     longest = max((len(line) for label in labels for line in label.splitlines()), default=0)
     room = 11 * axis.axes.bbox.width / axis.axes.figure.dpi - 4  # in letters
-    style = PLAIN | {"fontsize": 9 if len(labels) <= 20 else 8}
+    style: dict[str, Any] = PLAIN | {"fontsize": 9 if len(labels) <= 20 else 8}
     if axis is axis.axes.xaxis and len(labels) * longest > room:
         style |= {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     axis.set_ticks(range(len(labels)), labels, **style)
@@ -69,8 +69,8 @@ def add_legend(
     )
     for text, name in zip(legend.get_texts(), entries):
         text.set(text=name, **PLAIN)
-    legend.set_title(title or "", {"size": 9})
-    legend.get_title().set(**PLAIN)
+    legend.set_title(title or "")
+    legend.get_title().set(size=9, **PLAIN)
 
 
 def add_footnote(ax: Axes, text: str) -> None:

@@ -116,8 +116,8 @@ def spatial(
     categories = pd.Categorical(values)
     entries = _category_colours(adata, categories, key, proportions_key)
     entries = {name: (colours or {}).get(name, colour) for name, colour in entries.items()}
-    listed = ListedColormap([entries[str(name)] for name in categories.categories] or [MISSING])
-    listed, norm = listed.with_extremes(bad=MISSING), Normalize(-0.5, listed.N - 0.5)
+    inks = [entries[str(name)] for name in categories.categories] or [MISSING]
+    listed, norm = ListedColormap(inks).with_extremes(bad=MISSING), Normalize(-0.5, len(inks) - 0.5)
     codes = np.where(categories.codes < 0, np.nan, categories.codes)
     panels = Panels(len(slides), ax, shape=slides[0].shape, margin=legend_width(entries))
     for panel, slide in zip(panels.axes, slides):
@@ -175,16 +175,19 @@ def type_maps(
 def domains(adata: AnnData, *, key: str = "domain", **options: Any) -> Axes | Figure:
     "Map the domains that `find_domains` wrote. Takes the options of `spatial`."
     labels = get_column(adata, key, "find_domains").astype("category")
-    return spatial(adata, labels, **{"title": "Domain"} | options)
+    options = {"title": "Domain"} | options
+    return spatial(adata, labels, **options)
 
 
 def risk(adata: AnnData, **options: Any) -> Axes | Figure:
     "Map the risk that `score_risk` wrote; darker is worse. Takes the options of `spatial`."
     values = get_column(adata, "risk", "score_risk")
-    return spatial(adata, values, **{"title": "Risk", "cmap": "magma_r"} | options)
+    options = {"title": "Risk", "cmap": "magma_r"} | options
+    return spatial(adata, values, **options)
 
 
 def states(adata: AnnData, **options: Any) -> Axes | Figure:
     "Map which spots are trusted, need caution or need review. Takes the options of `spatial`."
     values = get_column(adata, "risk_state", "score_risk")
-    return spatial(adata, values, **{"title": "State"} | options)
+    options = {"title": "State"} | options
+    return spatial(adata, values, **options)

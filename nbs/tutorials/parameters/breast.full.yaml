@@ -1,0 +1,2 @@
+parameter_set: full
+section: G2

@@ -1,0 +1,2 @@
+parameter_set: quick
+section: H1

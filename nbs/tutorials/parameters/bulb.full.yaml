@@ -1,0 +1,2 @@
+parameter_set: full
+scored_tools: [SDePER, SpatialDWLS, cell2location, SPOTlight, CARD, DestVI, RCTD, SONAR]

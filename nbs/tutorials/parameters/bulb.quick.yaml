@@ -1,0 +1,2 @@
+parameter_set: quick
+scored_tools: [RCTD, SPOTlight]

@@ -1,0 +1,3 @@
+parameter_set: full
+section: "151674"
+spot_section: "2"

@@ -1,0 +1,3 @@
+parameter_set: quick
+section: "151673"
+spot_section: "1"

@@ -1,0 +1,3 @@
+parameter_set: full
+animals_per_stage: 6
+spots_per_animal: 400

@@ -1,0 +1,2 @@
+parameter_set: full
+n_domains: 0

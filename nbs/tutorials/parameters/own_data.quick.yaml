@@ -1,0 +1,2 @@
+parameter_set: quick
+n_domains: 7

@@ -29,14 +29,21 @@ MOST_CATEGORIES = 120
 
 # %% ../../nbs/plots/maps.ipynb #c3
 def draw_numbers(
-    ax: Axes, canvas: Canvas, values: np.ndarray, title: str, cmap: str, norm: Normalize, size: float
+    ax: Axes,
+    canvas: Canvas,
+    values: np.ndarray,
+    title: str,
+    cmap: str,
+    norm: Normalize,
+    size: float,
+    grey: str = "no value",
 ) -> None:
     "One panel of numbers. `values` covers all slides. A footnote counts the spots that have none."
     canvas.frame(ax, title)
     shown = values[canvas.rows]
     paint(ax, canvas, shown, colormaps[cmap].with_extremes(bad=MISSING), norm, size=size)
     if n_missing := np.isnan(shown).sum():
-        add_footnote(ax, f"grey: no value ({n_missing:,})")
+        add_footnote(ax, f"grey: {grey} ({n_missing:,})")
 
 # %% ../../nbs/plots/maps.ipynb #c4
 def _values_of(adata: AnnData, color: str | ArrayLike, proportions_key: str) -> pd.Series:
@@ -161,10 +168,10 @@ def type_maps(
     if n_columns is None and 1 < len(slides) <= 9 and shares.shape[1] > 1:
         n_columns = len(slides)
     panels = Panels(shares.shape[1] * len(slides), ax, shape=slides[0].shape, n_columns=n_columns)
-    highest = shares.max()
+    highest, grey = shares.max(), "not trusted" if trusted_only else "no value"
     for panel, (name, slide) in zip(panels.axes, product(shares, slides)):
         norm = colour_scale(highest[name] if scale == "each" else highest, vmin=0)
-        draw_numbers(panel, slide, shares[name].to_numpy(), name, cmap, norm, size)
+        draw_numbers(panel, slide, shares[name].to_numpy(), name, cmap, norm, size, grey)
         if scale == "each":
             add_colour_bar([panel], cmap, norm)
     if scale != "each":

@@ -109,7 +109,7 @@ def colocalisation(
     positions = get_positions(
         adata, spatial_key=spatial_key, library_key=remembered_library_key(adata, library_key)
     )
-    covariance = table[counted].cov()
+    covariance = table[counted].cov(ddof=0)
     spread = pd.Series(np.sqrt(np.diag(covariance)), table.columns)
     varying = spread[spread > 1e-9].sort_values(kind="stable").index  # so that names do not steer the deals
     pairs = pd.MultiIndex.from_tuples(list(combinations(table.columns, 2)), names=["type_a", "type_b"])

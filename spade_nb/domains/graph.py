@@ -132,7 +132,9 @@ def neighbour_graph(
         raise InputError(f"`n_neighbours` must be 1 or more, not {n_neighbours}.")
     xy = np.asarray(positions.xy, dtype=np.float64)
     if len(positions.libraries) <= 1:
-        return _slide_graph(xy, n_neighbours)
+        graph = _slide_graph(xy, n_neighbours)
+        graph.sort_indices()
+        return graph
     order = np.argsort(positions.library, kind="stable")
     slides = np.split(order, np.cumsum(np.bincount(positions.library))[:-1])
     graphs = [_slide_graph(xy[spots], n_neighbours) for spots in slides]
@@ -143,7 +145,7 @@ def neighbour_graph(
         ],
         format="csr",
     )
-    return stacked[np.argsort(order)]
+    return stacked[np.argsort(order)].sorted_indices()
 
 # %% ../../nbs/domains/graph.ipynb #c12
 @kernel

@@ -223,3 +223,7 @@ def main(arguments: Sequence[str] | None = None) -> int:  # The exit status
         signal.signal(signal.SIGTERM, usual)
     print(f"spade-nb: {message}", file=sys.stderr)
     return status
+
+# %% ../../nbs/run/cli.ipynb #c14
+if __name__ == "__main__" and "__file__" in globals():  # a notebook has no `__file__`
+    sys.exit(main())

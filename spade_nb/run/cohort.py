@@ -240,7 +240,7 @@ def combine(members: Sequence[Member], folders: Sequence[Path], settings: Settin
     common = [note for note in first["run"]["notes"] if all(note in own for own in said.values())]
     notes += common + [f"{name}: {note}" for name, own in said.items() for note in own if note not in common]
     record_run(
-        cohort, f"{len(parts)} of {len(parts) + sum(not m.parts for m in members)} slides", settings, notes
+        cohort, f"A cohort of {len(parts)} slides" if len(parts) > 1 else next(iter(parts)), settings, notes
     )
     cohort.uns["run"] |= {
         "spatial_key": "spatial",

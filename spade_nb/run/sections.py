@@ -41,19 +41,19 @@ def _slides_of(results: AnnData) -> pd.Categorical | None:
 
 def tissue(results: AnnData) -> Section:
     "Pies and domains on the image."
-    maps = [
-        picture(pl.pies(results, title="Cell types", **drawing(results)), "Each pie shows a spot's mixture.")
-    ]
+    figure = pl.pies(results, **drawing(results)).figure
+    figure.set_size_inches(figure.get_size_inches() * max(1, 9 / figure.get_figwidth()))
+    pies = picture(figure, "Each pie shows a spot's mixture.")
     if "domain" not in results.uns:
-        return Section.of("The tissue", *maps)
+        return Section.of("The tissue", pies)
     meaning = "Domains are regions of similar expression, found without the reference."
     if results.uns["domain"]["params"]["method"] == "given":
         meaning = "Domains are the regions that you supplied."
     elif _slides_of(results) is not None:
         meaning += " A number means the same on every slide."
-    maps.append(picture(pl.domains(results, **drawing(results)), meaning))
+    domains = picture(pl.domains(results, **drawing(results)), meaning)
     makeup = picture(pl.composition(results, "domain"), "What each domain is made of, on average.")
-    return Section.of("The tissue", maps_of(results, *maps), makeup)
+    return Section.of("The tissue", pies, maps_of(results, domains, makeup))
 
 
 def maps_by_type(results: AnnData, trusted_only: bool = False) -> list[Markup]:

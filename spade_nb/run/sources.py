@@ -18,6 +18,7 @@ from anndata import AnnData
 from pydantic import TypeAdapter, ValidationError
 
 from ..core.messages import InputError, examples
+from ..domains.cohort import MOST_DOMAINS
 from ..published.pipeline import SpadeOptions
 from ..read.files import read_reference, read_signatures, read_spots
 from ..read.positions import get_positions
@@ -26,7 +27,7 @@ from ..read.tables import read_table
 from ..reference.build import Reference, build_reference
 from ..reference.pool import pool_references
 from ..risk.relist import RelistOptions
-from .settings import Settings
+from .settings import Settings, absolute
 from ..simulate.example import example_tissue
 
 # %% ../../nbs/run/sources.ipynb #c3
@@ -66,6 +67,8 @@ def check_settings(settings: Settings) -> Settings:  # The same, with the method
         "SpaGCN's domains cannot be shared by several files. Leave out --domain-method.": (
             is_cohort and settings.domain_method == "spagcn"
         ),
+        f"Ask for at most {MOST_DOMAINS} domains, not {settings.n_domains}.": (settings.n_domains or 0)
+        > MOST_DOMAINS,
         "Give --domain-key or --n-domains, not both.": settings.domain_key and settings.n_domains,
         "An audit takes one file of spots. Run it once for each.": is_cohort and settings.estimates,
         "Give one --uncertainty file for each estimate, in the same order.": (
@@ -127,7 +130,7 @@ def _sheet_slides(sheet: Path) -> list[Slide]:
         )
 
     def located(path: str) -> Path:
-        return (sheet.parent / Path(path.strip().replace("\\", "/")).expanduser()).resolve()
+        return absolute(path.strip().replace("\\", "/"), sheet.parent)
 
     paths = list(map(located, table.pop("path")))
     positions = [located(path) if path else None for path in table.get("positions", [""] * len(paths))]
@@ -172,6 +175,11 @@ def _one_reference(settings: Settings, at: int) -> Reference:
         return values[at % len(values)] if values else None
 
     cells = read_reference(settings.reference[at], labels=its(settings.labels), genes_in=settings.genes_in)
+    if cells.obs.columns.empty:
+        raise InputError(
+            f"{settings.reference[at]} holds no cell types. Give a table of them with --labels or, "
+            "if it is a table of genes by types, give it with --signatures."
+        )
     only_column = cells.obs.columns[0] if settings.labels and cells.obs.shape[1] == 1 else None
     return build_reference(
         cells,

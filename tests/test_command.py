@@ -1,0 +1,405 @@
+"""The command, as users run it: their files, their mistakes, and their disks."""
+
+import errno
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import spade_nb as spade
+from spade_nb.read.tables import read_table
+from spade_nb.run import analysis, sections
+from spade_nb.run.cli import main
+from spade_nb.run.folder import is_finished, output_folder
+from spade_nb.run.job import run_job
+from spade_nb.simulate.example import example_tissue
+from spade_nb.simulate.hd_folder import write_hd_folder
+
+LABELS = ["T/NK", "Mφ", "CD4+ $x$", "<u>", "007", "=SUM(A1)"]
+COMMAND = [sys.executable, "-m", "spade_nb.run.cli"]
+KEY = ["--labels-key", "cell_type"]
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.texts, self.addresses = [], [], []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.addresses += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, text):
+        self.texts.append(text)
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    "A slide and a reference with awkward labels, in several formats."
+    home = tmp_path_factory.mktemp("my data {x}")
+    spots, cells = example_tissue(240, n_genes=200)
+    renamed = dict(zip(spots.obsm["truth"].columns, LABELS))
+    cells.obs["cell_type"] = cells.obs["cell_type"].map(renamed)
+    spots.obsm.pop("truth").rename(columns=renamed).to_csv(home / "truth.csv")
+    spots.write_h5ad(home / "spots.h5ad")
+    cells.write_h5ad(home / "cells.h5ad")
+    write_hd_folder(spots, home / "outs", bin_size=16)
+    spots.to_df().T.to_csv(home / "spots.csv", sep=";", encoding="utf-8-sig")
+    cells.to_df().to_csv(home / "cells.csv.gz")
+    pd.DataFrame(spots.obsm["spatial"], spots.obs_names, ["x", "y"])[::-1].to_csv(home / "xy.csv")
+    cells.obs[["cell_type"]][::-1].to_csv(home / "types.csv")
+    cells.to_df().groupby(cells.obs["cell_type"], observed=True).mean().T.to_csv(home / "signatures.csv")
+    spade.build_reference(cells, labels_key="cell_type").save(home / "saved.h5ad")
+    for name, rows in {"a": slice(0, None, 2), "b": slice(1, None, 2)}.items():
+        part = spots[rows].copy()
+        part.obs_names = [f"spot{at}" for at in range(part.n_obs)]
+        part.write_h5ad(home / f"{name}.h5ad")
+    (home / "broken.h5ad").write_bytes((home / "a.h5ad").read_bytes()[:5000])
+    return home
+
+
+@pytest.fixture(autouse=True)
+def in_home(home, monkeypatch):
+    monkeypatch.chdir(home)
+
+
+def run(out, *words, command="run"):
+    return main([command, *map(str, words), "--no-report", "--out", str(out)])
+
+
+def files_in(folder):
+    "Every file that a user sees."
+    visible = (path for path in folder.rglob("*") if path.is_file() and ".spade-nb" not in path.parts)
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in visible}
+
+
+@pytest.fixture(scope="module")
+def clean(home, tmp_path_factory):
+    out = tmp_path_factory.mktemp("clean")
+    assert run(out, home / "spots.h5ad", home / "cells.h5ad", *KEY) == 0
+    return out
+
+
+def test_the_outputs_hold_the_fit(clean):
+    assert set(files_in(clean)) == {"results.h5ad", "proportions.csv", "spots.csv", "parameters.yaml"}
+    shares, truth = read_table(clean / "proportions.csv"), read_table("truth.csv")
+    assert list(shares.index) == list(truth.index) and set(shares) == set(LABELS)
+    assert (shares - truth).abs().sum(axis=1).mean() / 2 < 0.25
+    results, table = spade.read_results(clean / "results.h5ad"), read_table(clean / "spots.csv")
+    assert list(table)[:5] == ["domain", "dominant_type", "risk", "risk_state", "expected_error"]
+    np.testing.assert_allclose(table["expected_error"], results.obs["expected_error"], rtol=1e-5)
+    np.testing.assert_allclose(shares, results.obsm["proportions"], atol=1e-6)
+    assert '"=SUM' not in (clean / "spots.csv").read_text("utf-8-sig")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "spots.csv cells.csv.gz --positions xy.csv --labels types.csv",
+        "outs saved.h5ad --bin-size 16",
+    ],
+)
+def test_other_formats_give_the_same(clean, tmp_path, words):
+    assert run(tmp_path, *words.split()) == 0
+    expected = read_table(clean / "proportions.csv")
+    pd.testing.assert_frame_equal(read_table(tmp_path / "proportions.csv"), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--signatures signatures.csv",
+        "saved.h5ad --method spade --fit-options n_markers=20 --n-domains 3",
+        "--reference cells.h5ad --reference saved.h5ad --labels-key cell_type --risk-method relist",
+    ],
+)
+def test_other_references_and_methods_recover_the_truth(tmp_path, words):
+    assert run(tmp_path, "spots.h5ad", *words.split()) == 0
+    assert (read_table(tmp_path / "proportions.csv") - read_table("truth.csv")).abs().sum(
+        axis=1
+    ).mean() / 2 < 0.3
+
+
+def test_parameters_rerun_from_another_folder_as_notepad_saves_them(clean, tmp_path, monkeypatch):
+    (tmp_path / "mine.yaml").write_text((clean / "parameters.yaml").read_text(), "utf-8-sig", newline="\r\n")
+    monkeypatch.chdir(tmp_path)
+    assert main(["run", "mine.yaml", "--out", "again"]) == 0
+    assert files_in(tmp_path / "again")["spots.csv"] == files_in(clean)["spots.csv"]
+
+
+@pytest.mark.parametrize(
+    "words, cause",
+    [
+        ("spots.h5ad cells.h5ad", "--labels-key"),
+        ("spots.h5ad cells.h5ad --labels-key celltype", "cell_type"),
+        ("nowhere cells.h5ad", "does not exist"),
+        ("broken.h5ad saved.h5ad", "cannot be read"),
+        ("spots.csv saved.h5ad", "--positions"),
+        ("spots.h5ad saved.h5ad --layer counts", "counts"),
+        ("spots.h5ad saved.h5ad --library-key slide", "slide"),
+        ("spots.h5ad saved.h5ad --n-domains 5000", "5000"),
+        ("spots.h5ad saved.h5ad --tolerance high", "tolerance"),
+        ("outs saved.h5ad --bin-size 2", "16"),
+        ("spots.h5ad saved.h5ad --method spade --fit-options colour=red", "colour"),
+    ],
+)
+def test_bad_input_is_refused_before_the_fit(clean, capsys, words, cause):
+    before = files_in(clean)
+    assert run(clean, *words.split()) == 2
+    said = capsys.readouterr().err
+    assert cause in said.partition("spade-nb: ")[2] and "Fitting" not in said
+    assert files_in(clean) == before
+
+
+def test_inputs_and_other_files_are_never_overwritten(clean, tmp_path, capsys):
+    before = files_in(clean)
+    assert run(clean, clean / "results.h5ad", "saved.h5ad") == 2
+    assert run(clean, "spots.h5ad", "saved.h5ad", "truth.csv", command="audit") == 2
+    assert files_in(clean) == before
+    (tmp_path / "spots.csv").write_text("mine")
+    assert run(tmp_path, "--example") == run(tmp_path / "spots.csv", "--example") == 2
+    assert [path.name for path in tmp_path.iterdir()] == ["spots.csv"]
+    assert (tmp_path / "spots.csv").read_text() == "mine"
+
+
+def test_a_new_slide_with_old_parameters_leaves_the_old_results(clean, tmp_path, monkeypatch, home):
+    before = files_in(clean)
+    monkeypatch.chdir(tmp_path)
+    assert main(["run", str(clean / "parameters.yaml"), str(home / "a.h5ad"), str(home / "saved.h5ad")]) == 0
+    assert files_in(clean) == before and len(read_table(tmp_path / "results" / "spots.csv")) == 120
+
+
+@pytest.mark.parametrize("error, status", [(KeyboardInterrupt, 130), (OSError(errno.ENOSPC, "No space"), 1)])
+def test_a_stop_while_writing_keeps_the_earlier_results(clean, monkeypatch, error, status):
+    def stop(*_):
+        raise error
+
+    before = files_in(clean)
+    monkeypatch.setattr(analysis, "write_table", stop)
+    assert run(clean, "a.h5ad", "saved.h5ad") == status
+    assert files_in(clean) == before and not (clean / ".spade-nb" / "staging").exists()
+
+
+@pytest.mark.parametrize("renames", [1, 3, 4])
+def test_a_kill_during_the_swap_never_mixes_sets_and_is_undone(tmp_path, renames):
+    with output_folder(tmp_path, ["a", "b"], made_from="old") as staging:
+        for name in "ab":
+            (staging / name).write_text("old")
+    script = f"""
+import os, pathlib
+from spade_nb.run.folder import output_folder
+rename, done = pathlib.Path.replace, []
+def replace(source, target):
+    done.append(rename(source, target))
+    if len(done) == {renames}:
+        os._exit(9)
+pathlib.Path.replace = replace
+with output_folder(pathlib.Path({str(tmp_path)!r}), ["a", "b"]) as staging:
+    for name in "ab":
+        (staging / name).write_text("new")
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 9
+    assert len(set(files_in(tmp_path).values())) == 1 and not is_finished(tmp_path, "old")
+    with pytest.raises(KeyboardInterrupt), output_folder(tmp_path, ["a", "b"]):
+        raise KeyboardInterrupt
+    assert files_in(tmp_path) == {"a": b"old", "b": b"old"}
+
+
+def test_the_report_stands_alone_whatever_kernels_are_installed(tmp_path, monkeypatch):
+    kernel = tmp_path / "jupyter" / "kernels" / "python3"
+    kernel.mkdir(parents=True)
+    (kernel / "kernel.json").write_text(
+        json.dumps({"argv": ["false"], "display_name": "", "language": "python"})
+    )
+    monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
+    out = tmp_path / 'out {x} "φ"'
+    assert main(["run", "a.h5ad", "saved.h5ad", "--out", str(out)]) == 0
+
+    page = Page((out / "report.html").read_text("utf-8"))
+    assert set(LABELS) <= set(page.texts) and not {"u", "script"} & set(page.tags)
+    assert (
+        all(address.startswith(("data:", "#")) for address in page.addresses) and page.tags.count("img") >= 8
+    )
+    verdict = spade.read_results(out / "results.h5ad").uns["risk"]["verdict_text"]
+    assert page.texts.index(verdict) < page.texts.index("Each pie shows a spot's mixture.")
+    notebook = json.loads((out / "report.ipynb").read_text("utf-8"))
+    assert all(cell["execution_count"] for cell in notebook["cells"] if cell["cell_type"] == "code")
+
+    assert run(out, "b.h5ad", "saved.h5ad") == 0
+    assert not list(out.glob("report.*"))  # it would describe other numbers
+
+
+def test_a_cohort_goes_on_past_a_broken_slide_and_resumes(home, tmp_path, capsys):
+    sheet, out = tmp_path / "sheet.csv", tmp_path / "out"
+    rows = {"slide": ["<u>/1", "B", "C"], "path": [home / f"{name}.h5ad" for name in ("a", "b", "broken")]}
+    pd.DataFrame(rows | {"condition": ["treated", "control", "control"]}).to_csv(sheet, index=False)
+    assert run(out, "--sample-sheet", sheet, "saved.h5ad") == 1
+    assert "'C' failed" in capsys.readouterr().err
+
+    table, slides = read_table(out / "spots.csv"), read_table(out / "slides.csv")
+    assert table["slide"].value_counts().to_dict() == {"<u>/1": 120, "B": 120} and table.index.is_unique
+    assert list(slides["spots"]) == [120, 120, 0] and "cannot be read" in slides.loc["C", "failure"]
+    alone = read_table(out / "slides" / "B" / "proportions.csv")
+    np.testing.assert_allclose(read_table(out / "proportions.csv").loc["B:" + alone.index], alone)
+    results = spade.read_results(out / "results.h5ad")
+    assert set(results.obs.loc[results.obs["slide"] == "B", "condition"]) == {"control"}
+    page = Page("".join(section.body for section in sections.cohort(results)))
+    assert "<u>/1" in page.texts and "These slides could not be analysed" in page.texts
+
+    stamp = (out / "slides" / "B" / "results.h5ad").stat().st_mtime_ns
+    sheet.write_text(sheet.read_text().replace("broken.h5ad", "spots.h5ad"))
+    outcome = run_job(out / "parameters.yaml", quiet=True)
+    assert outcome.skipped == ["<u>/1", "B"] and not outcome.failed
+    assert (out / "slides" / "B" / "results.h5ad").stat().st_mtime_ns == stamp
+
+
+def test_an_audit_ranks_tools_and_leaves_their_files(tmp_path):
+    truth = read_table("truth.csv")
+    truth.sample(frac=1, random_state=0).set_axis(truth.index).to_csv(tmp_path / "shuffled.csv")
+    given = Path("truth.csv").read_bytes()
+    assert (
+        run(tmp_path, "spots.h5ad", "saved.h5ad", "truth.csv", tmp_path / "shuffled.csv", command="audit")
+        == 0
+    )
+    errors = read_table(tmp_path / "tools.csv")["expected_error"]
+    assert errors["shuffled"] > errors["truth"] + 0.15 and Path("truth.csv").read_bytes() == given
+    assert read_table(tmp_path / "spots.csv")["tool"].value_counts().to_dict() == {
+        "truth": 240,
+        "shuffled": 240,
+    }
+
+
+def test_an_audit_without_a_reference_says_so(tmp_path, capsys):
+    assert run(tmp_path, "spots.h5ad", "truth.csv", "--no-reference", command="audit") == 0
+    assert "ReliST's ranking" in capsys.readouterr().err
+    assert "expected_error" not in read_table(tmp_path / "spots.csv")
+
+
+@pytest.mark.parametrize(
+    "slide, section, reference, marker, region",
+    [
+        ("dlpfc", "151673", "darmanis", "oligodendrocytes", "WM"),
+        ("breast", "H1", "breast_cells", "cancer", "cancer"),
+    ],
+)
+def test_real_tissue(data_folder, tmp_path, slide, section, reference, marker, region):
+    spots = getattr(spade.datasets, slide)(section)
+    spots.write_h5ad(tmp_path / "slide.h5ad")
+    getattr(spade.datasets, reference)().write_h5ad(tmp_path / "cells.h5ad")
+    assert run(tmp_path / "out", tmp_path / "slide.h5ad", tmp_path / "cells.h5ad", *KEY) == 0
+    shares = read_table(tmp_path / "out" / "proportions.csv")
+    share = shares.filter(regex=f"(?i)^{marker}").sum(axis=1)
+    inside = spots.obs["region"].astype(str).str.contains(region).to_numpy()
+    assert share[inside].mean() > share[~inside].mean()
+    if region == "WM":
+        assert share[inside].mean() > 0.5 > 2 * share[~inside].mean()
+
+
+def wait_for(path, seconds=120):
+    for _ in range(100 * seconds):
+        if path.exists():
+            return
+        time.sleep(0.01)
+    raise TimeoutError(path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stop, status", [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)])
+def test_a_real_signal_keeps_the_earlier_results(clean, stop, status):
+    before = files_in(clean)
+    words = [*COMMAND, "run", "a.h5ad", "saved.h5ad", "--out", clean]
+    with subprocess.Popen(
+        words,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        next(line for line in process.stderr if "Drawing the report" in line)
+        time.sleep(2)
+        process.send_signal(stop)
+        said = process.stderr.read()
+    assert process.returncode == status and "Traceback" not in said and files_in(clean) == before
+    assert run(clean, "spots.h5ad", "cells.h5ad", *KEY) == 0  # nothing stale stands in the way
+
+
+@pytest.mark.slow
+def test_a_real_failure_to_write_keeps_the_earlier_results(clean):
+    import resource
+
+    before = files_in(clean)
+    ended = subprocess.run(
+        [*COMMAND, "run", "a.h5ad", "saved.h5ad", "--out", clean],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)),
+    )
+    assert ended.returncode == 1 and "Traceback" not in ended.stderr and files_in(clean) == before
+
+
+@pytest.mark.slow
+def test_a_cluster_gives_the_same_even_if_a_worker_is_killed(tmp_path):
+    from concurrent.futures import ThreadPoolExecutor
+
+    from distributed import Client, LocalCluster
+
+    words = ["a.h5ad", "broken.h5ad", "b.h5ad", "spots.h5ad", "saved.h5ad"]
+    assert run(tmp_path / "here", *words) == 1
+    out, where = tmp_path / "there", {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **where) as cluster, Client(cluster) as client:
+        workers = client.run(os.getpid)
+        options = {"spots": words[:-1], "reference": words[-1], "report": False, "out": out}
+        with ThreadPoolExecutor(1) as pool:
+            job = pool.submit(run_job, client=client, quiet=True, **options)
+            wait_for(out / "slides" / "a" / ".spade-nb" / "staging")
+            busy = next(worker for worker, tasks in client.processing().items() if tasks)
+            os.kill(workers[busy], signal.SIGKILL)
+            outcome = job.result()
+        assert list(outcome.failed) == ["broken"] and workers[busy] not in client.run(os.getpid).values()
+        for name in ("proportions.csv", "spots.csv"):
+            pd.testing.assert_frame_equal(
+                read_table(out / name), read_table(tmp_path / "here" / name), atol=1e-4
+            )
+
+        before = files_in(out / "slides")
+        assert run(out, *words, "--scheduler", cluster.scheduler_address) == 1
+        assert files_in(out / "slides") == before
+        assert run_job(client=client, quiet=True, **options).skipped == ["a", "b", "spots"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "words, headings",
+    [
+        ("run a.h5ad b.h5ad saved.h5ad", ["Can I trust this?", "Slide by slide"]),
+        ("audit spots.h5ad saved.h5ad truth.csv other.csv", ["The tools compared", "truth", "other"]),
+    ],
+)
+def test_reports_in_a_browser(tmp_path, words, headings):
+    import shutil
+
+    from playwright.sync_api import sync_playwright
+
+    (read_table("truth.csv") + 0.1).to_csv("other.csv")
+    assert main([*words.split(), "--out", str(tmp_path)]) == 0
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.set_viewport_size({"width": 400, "height": 800})
+        asked = []
+        page.on("request", lambda request: asked.append(request.url))
+        page.goto((tmp_path / "report.html").as_uri())
+        assert asked == [page.url] and page.locator("u").count() == 0
+        assert page.locator("h2").all_inner_texts()[: len(headings)] == headings
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 100)")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 400
+        if words.startswith("run"):
+            page.get_by_role("link", name="Report").last.click()
+            assert page.locator("h1").inner_text() == "b"

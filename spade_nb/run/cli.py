@@ -68,7 +68,7 @@ def _add_option(group: Any, name: str, *aliases: str) -> None:
     kinds, origin = (field.annotation, *get_args(field.annotation)), get_origin(field.annotation)
     choices = next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), None)
     how: dict[str, Any] = {
-        "help": field.description + (f" (default: {field.default})" if field.default else "")
+        "help": f"{field.description} (default: {field.default})" if field.default else field.description
     }
     if field.annotation is bool:
         how |= {"action": BooleanOptionalAction if field.default else "store_true", "help": field.description}

@@ -115,15 +115,17 @@ def run_job(
     with output_folder(out, names, inputs) as staging, progress.noting():
         progress.step(0, "Reading and checking the inputs")
         if is_cohort:
-            kind, outcome = "cohort", _cohort(slides, settings, out, staging, progress, client)
+            outcome = _cohort(slides, settings, out, staging, progress, client)
         elif settings.estimates:
-            kind, outcome = "audit", _audit(slides, settings, out, staging, progress)
+            outcome = _audit(slides, settings, out, staging, progress)
         else:
-            kind, outcome = "slide", _slide(slides, settings, out, staging, progress)
+            outcome = _slide(slides, settings, out, staging, progress)
         (staging / "parameters.yaml").write_text(settings_text(settings), encoding="utf-8")
         if settings.report:
             gc.collect()  # make room for the report, which reads the results in a process of its own
             progress.step(0.8, "Drawing the report")
-            write_report(staging, kind, outcome.name)
+            write_report(
+                staging, "cohort" if is_cohort else "audit" if settings.estimates else "slide", outcome.name
+            )
     progress.step(1, "Done")
     return outcome

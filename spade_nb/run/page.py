@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from io import BytesIO
 from typing import TYPE_CHECKING, Any
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,7 +26,7 @@ def tag(
 ) -> Markup:
     "One element of the page."
     opening = Markup('<{} class="{}">' if kind else "<{}>").format(name, kind)
-    return opening + Markup().join(parts) + Markup("</{}>").format(name)
+    return opening + Markup().join(map(escape, parts)) + Markup("</{}>").format(name)
 
 
 def percent(share: float) -> str:

@@ -6,6 +6,8 @@
 __all__ = ['MOST_PANELS', 'tissue', 'maps_by_type', 'type_maps', 'inputs', 'recipe', 'slides_in_one_file', 'cohort', 'tools']
 
 # %% ../../nbs/run/sections.ipynb #c2
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -41,7 +43,7 @@ def _slides_of(results: AnnData) -> pd.Categorical | None:
 
 def tissue(results: AnnData) -> Section:
     "Pies and domains on the image."
-    figure = pl.pies(results, **drawing(results)).figure
+    figure: Any = pl.pies(results, **drawing(results)).figure
     figure.set_size_inches(figure.get_size_inches() * max(1, 9 / figure.get_figwidth()))
     pies = picture(figure, "Each pie shows a spot's mixture.")
     if "domain" not in results.uns:
@@ -67,8 +69,8 @@ def maps_by_type(results: AnnData, trusted_only: bool = False) -> list[Markup]:
         caption += f" These are the {len(types)} commonest of {len(common)} types."
     figures = []
     for library in libraries:
-        options = {"scale": "each", "image": False, "trusted_only": trusted_only, "library": library}
-        figure = picture(pl.type_maps(results, types, **options, **drawing(results)), caption)
+        options = drawing(results) | {"trusted_only": trusted_only, "library": library}
+        figure = picture(pl.type_maps(results, types, scale="each", image=False, **options), caption)
         figures.append(figure if len(libraries) == 1 else folded(str(library), figure))
     return figures
 

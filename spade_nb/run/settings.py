@@ -34,6 +34,10 @@ def _as_list(value: Any) -> list[Any]:
     return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 
+def _setting(default: Any, meaning: str, **limits: Any) -> Any:
+    return Field(default, description=meaning, **limits)
+
+
 File = Annotated[Path, AfterValidator(lambda path, info: absolute(path, info.context))]
 Files = Annotated[list[File], BeforeValidator(_as_list)]
 Names = Annotated[list[str], BeforeValidator(_as_list)]
@@ -45,47 +49,43 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, validate_default=True)
 
-    spots: Files = Field([], description="the slides: Space Ranger folders, .h5ad, 10x .h5 or count tables")
-    sample_sheet: File | None = Field(None, description="a table of slides, with the columns slide and path")
-    example: bool = Field(False, description="use a built-in synthetic tissue and its reference")
-    positions: File | None = Field(None, description="a table of the spots' x and y")
-    bin_size: int | None = Field(None, gt=0, description="for Visium HD, the bin size in micrometres")
-    genes_in: Literal["rows", "columns"] | None = Field(None, description="which way count tables run")
-    layer: str | None = Field(None, description="the spots' layer of raw counts, if they are not in X")
-    spatial_key: str = Field("spatial", description="the obsm entry that holds the coordinates")
-    library_key: str | None = Field(None, description="the column that tells slides in one file apart")
+    spots: Files = _setting([], "the slides: Space Ranger folders, .h5ad, 10x .h5 or count tables")
+    sample_sheet: File | None = _setting(None, "a table of slides, with the columns slide and path")
+    example: bool = _setting(False, "use a built-in synthetic tissue and its reference")
+    positions: File | None = _setting(None, "a table of the spots' x and y")
+    bin_size: int | None = _setting(None, "for Visium HD, the bin size in micrometres", gt=0)
+    genes_in: Literal["rows", "columns"] | None = _setting(None, "which way count tables run")
+    layer: str | None = _setting(None, "the spots' layer of raw counts, if they are not in X")
+    spatial_key: str = _setting("spatial", "the obsm entry that holds the coordinates")
+    library_key: str | None = _setting(None, "the column that tells slides in one file apart")
 
-    reference: Files = Field([], description="labelled cells or a saved reference; several are pooled")
-    signatures: File | None = Field(None, description="a table of genes by types, in place of cells")
-    labels: Files = Field([], description="a table of the cells' types; one for each reference")
-    labels_key: Names = Field([], description="the column of cell types; one, or one for each reference")
-    donor_key: Names = Field([], description="the column of donors; one, or one for each reference")
-    reference_layer: Names = Field([], description="the layer of raw counts; one, or one for each reference")
-    gene_key: str | None = Field(None, description="a var column to match genes by")
+    reference: Files = _setting([], "labelled cells or a saved reference; several are pooled")
+    signatures: File | None = _setting(None, "a table of genes by types, in place of cells")
+    labels: Files = _setting([], "a table of the cells' types; one for each reference")
+    labels_key: Names = _setting([], "the column of cell types; one, or one for each reference")
+    donor_key: Names = _setting([], "the column of donors; one, or one for each reference")
+    reference_layer: Names = _setting([], "the layer of raw counts; one, or one for each reference")
+    gene_key: str | None = _setting(None, "a var column to match genes by")
 
-    n_domains: int | None = Field(None, gt=0, description="how many domains; chosen from the data if unset")
-    domain_method: Literal["mixture", "spagcn"] = Field("mixture", description="how domains are found")
-    domain_key: str | None = Field(None, description="a column of your own regions, to use as the domains")
-    method: Literal["spade_plus", "spade", "nnls"] = Field("spade_plus", description="how spots are fitted")
-    shares: Literal["cells", "rna"] = Field(
-        "cells", description="whether to report shares of cells or of RNA"
-    )
-    fit_options: Options = Field({}, description="further options of the method, such as SPADE's")
+    n_domains: int | None = _setting(None, "how many domains; chosen from the data if unset", gt=0)
+    domain_method: Literal["mixture", "spagcn"] = _setting("mixture", "how domains are found")
+    domain_key: str | None = _setting(None, "a column of your own regions, to use as the domains")
+    method: Literal["spade_plus", "spade", "nnls"] = _setting("spade_plus", "how spots are fitted")
+    shares: Literal["cells", "rna"] = _setting("cells", "whether to report shares of cells or of RNA")
+    fit_options: Options = _setting({}, "further options of the method, such as SPADE's")
 
-    estimates: Files = Field([], description="other tools' results, to audit")
-    estimates_key: str | None = Field(None, description="the obsm entry, for estimates in an .h5ad file")
-    uncertainty: Files = Field([], description="the tools' own uncertainty; one file for each estimate")
-    label_map: dict[str, str] = Field({}, description="a tool's type name and the reference's name for it")
+    estimates: Files = _setting([], "other tools' results, to audit")
+    estimates_key: str | None = _setting(None, "the obsm entry, for estimates in an .h5ad file")
+    uncertainty: Files = _setting([], "the tools' own uncertainty; one file for each estimate")
+    label_map: dict[str, str] = _setting({}, "a tool's type name and the reference's name for it")
 
-    risk_method: Literal["calibrated", "relist"] = Field(
-        "calibrated", description="error bars, or ReliST's ranks"
-    )
-    tolerance: float = Field(0.25, gt=0, le=1, description="the expected error up to which a spot is trusted")
-    relist: Options = Field({}, description="ReliST's options, such as n_neighbours and high_share")
+    risk_method: Literal["calibrated", "relist"] = _setting("calibrated", "error bars, or ReliST's ranks")
+    tolerance: float = _setting(0.25, "the expected error up to which a spot is trusted", gt=0, le=1)
+    relist: Options = _setting({}, "ReliST's options, such as n_neighbours and high_share")
 
-    rng: int = Field(0, ge=0, lt=2**32, description="the random seed")
-    report: bool = Field(True, description="write report.html and report.ipynb")
-    out: File | None = Field(None, description="the folder for the results: results/, or audit/ for an audit")
+    rng: int = _setting(0, "the random seed", ge=0, lt=2**32)
+    report: bool = _setting(True, "write report.html and report.ipynb")
+    out: File | None = _setting(None, "the folder for the results: results/, or audit/ for an audit")
 
     def change(self, **changes: Any) -> Self:
         "A checked copy with some settings changed."

@@ -7,6 +7,8 @@ __all__ = ['badge', 'state_bar', 'what_is_shared', 'drawing', 'maps_of', 'explai
            'typical_intervals', 'type_table', 'two_spots', 'cell_types']
 
 # %% ../../nbs/run/trust.ipynb #c2
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -40,7 +42,7 @@ def what_is_shared(results: AnnData) -> str:
     return "RNA" if results.uns["proportions"]["params"].get("shares") == "rna" else "cells"
 
 
-def drawing(results: AnnData) -> dict[str, str]:
+def drawing(results: AnnData) -> dict[str, Any]:
     "The options that every map of a run needs."
     return {"spatial_key": results.uns["run"]["spatial_key"]}
 

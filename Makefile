@@ -12,7 +12,7 @@ PYTEST := -m pytest -n $(JOBS) --dist worksteal --durations 10
 in-light := PATH="$(CURDIR)/$(LIGHT)/bin:$$PATH" $(LIGHT)/bin/python
 in-full := PATH="$(CURDIR)/$(FULL)/bin:$$PATH" $(FULL)/bin/python
 
-.PHONY: help run lab test check test-slow coverage export hooks docs docs-full setup-full
+.PHONY: help run lab test check test-slow coverage export hooks docs docs-full results timings setup-full
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -63,6 +63,17 @@ docs: setup-full ## Build the site in _docs/ with the quick parameters (PAGES="s
 
 docs-full: setup-full ## The same with the full parameters, one page at a time so that timings hold
 	$(in-full) tools/build_site.py --quarto "$(QUARTO)" --jobs 1 --parameters full $(PAGES)
+
+# $(call store,STUDY) runs a study in full and keeps its tables, which the quick site displays.
+store = mkdir -p _build && $(in-full) -m papermill nbs/studies/$(1).ipynb _build/_$(1).ipynb --cwd nbs/studies \
+	-f nbs/studies/parameters/$(1).full.yaml -y "save_to: results/$(1)"
+
+results: $(FULL)/has-all ## Remake the stored tables of the error benchmark
+	$(call store,benchmark)
+
+timings: $(FULL)/has-all ## Remake the stored timings; leave the machine idle meanwhile
+	$(call store,speed)
+	$(in-full) tools/time_doors.py
 
 setup-full: $(FULL)/has-all $(GET_QUARTO) ## Install torch, the other tools and Quarto
 

@@ -1,0 +1,90 @@
+"""The export check, the site's builder, and the shape that every page must have."""
+
+import shutil
+from pathlib import Path
+
+import build_site
+import export
+import nbformat
+import pytest
+import yaml
+from api_reference import api_pages
+from check_links import broken_links
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
+
+ROOT = Path(__file__).parents[1]
+PARAMETERISED = [page for page in build_site.pages() if page.parts[0] in ("studies", "tutorials")]
+
+
+def lesson(*cells):
+    title = new_markdown_cell("# Title: one\n\n> A line\n\nText")
+    kernel = {"name": "python3", "display_name": "python3", "language": "python"}
+    return new_notebook(cells=[title, *cells], metadata={"kernelspec": kernel})
+
+
+def test_export_check_finds_edits_strays_and_outputs(tmp_path):
+    (tmp_path / "nbs").mkdir()
+    shutil.copy(ROOT / "settings.ini", tmp_path)
+    notebook = lesson(new_code_cell("#| default_exp one"), new_code_cell("#| export\nanswer = 1"))
+    nbformat.write(notebook, tmp_path / "nbs/one.ipynb")
+    export.export(tmp_path)
+    assert export.problems(tmp_path) == []
+
+    module = tmp_path / "spade_nb/one.py"
+    module.write_text(module.read_text().replace("answer = 1", "answer = 2"))
+    (tmp_path / "spade_nb/stray.py").touch()
+    notebook.cells[2].outputs = [new_output("stream", text="1")]
+    nbformat.write(notebook, tmp_path / "nbs/one.ipynb")
+    named = [line.split()[0] for line in export.problems(tmp_path)]
+    assert named == ["spade_nb/one.py", "spade_nb/stray.py", "nbs/one.ipynb"]
+    assert "answer = 2" in module.read_text()
+
+
+def test_pages_show_exported_code_and_notices_but_no_debris():
+    noise = "\r 10%|#  | 1/10\n/some/where.py:3: InputNotice: Two genes were summed.\n  notice(text)\n"
+    code = new_code_cell("#| export\nanswer = 1", outputs=[new_output("stream", name="stderr", text=noise)])
+    header, text, shown = build_site.presentable(lesson(new_code_cell("#| default_exp one"), code)).cells
+    assert next(yaml.safe_load_all(header.source)) == {"title": "Title: one", "description": "A line"}
+    assert text.source.strip() == "Text" and shown.source == "answer = 1"
+    assert [output.text for output in shown.outputs] == ["Notice: Two genes were summed.\n"]
+
+
+def test_a_warning_fails_its_page():
+    warning = new_output("stream", name="stderr", text="/a b/c.py:3: RuntimeWarning: divide by zero\n")
+    with pytest.raises(ValueError, match="divide by zero"):
+        build_site.shown_outputs([warning])
+
+
+def test_link_check_finds_missing_files_and_headings(tmp_path):
+    links = ["b%20c.html#top", "b%20c.html#gone", "gone.png", "#", "https://example.org/gone"]
+    (tmp_path / "a.html").write_text("".join(f'<a href="{link}">' for link in links))
+    (tmp_path / "b c.html").write_text('<h1 id="top">')
+    assert broken_links(tmp_path) == ["a.html: b%20c.html#gone", "a.html: gone.png"]
+
+
+def test_sidebar_lists_every_page_once():
+    def leaves(entry):
+        if isinstance(entry, str):
+            return [entry]
+        return [entry["href"]] if "href" in entry else [x for sub in entry["contents"] for x in leaves(sub)]
+
+    sidebar = yaml.safe_load((ROOT / "_quarto.yml").read_bytes())["website"]["sidebar"]
+    wanted = [page.as_posix() for page in build_site.pages()] + [f"lookup/{name}" for name in api_pages(ROOT)]
+    assert sorted(leaves(sidebar)) == sorted(wanted)
+
+
+def test_api_reference_shows_parameters_and_links_to_lessons():
+    page = api_pages(ROOT)["spade.md"]
+    assert "def deconvolve(" in page and "labels_key" in page and "(../fit/deconvolve.ipynb)" in page
+
+
+@pytest.mark.parametrize("page", PARAMETERISED, ids=str)
+@pytest.mark.parametrize("parameter_set", ["quick", "full"])
+def test_parameter_files_set_only_parameters_that_exist(page, parameter_set):
+    cells = nbformat.read(build_site.SOURCE / page, 4).cells
+    (cell,) = [cell for cell in cells if "parameters" in cell.metadata.get("tags", [])]
+    defaults = {}
+    exec(cell.source, defaults)
+    parameters = yaml.safe_load(build_site.parameter_file(page, parameter_set).read_bytes())
+    assert parameters["parameter_set"] == parameter_set
+    assert set(parameters) <= set(defaults)

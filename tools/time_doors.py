@@ -1,0 +1,163 @@
+"""Time every public function and command on a small and a large slide, for the speed page."""
+
+import argparse
+import subprocess
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+import spade_nb as spade
+from spade_nb.core.messages import InputNotice
+from spade_nb.peers.timing import measure, save_tables
+from spade_nb.simulate.example import example_tissue
+from spade_nb.simulate.metrics import errors_by, selection_rates, total_variation
+
+RESULTS = Path(__file__).resolve().parents[1] / "nbs/studies/results/doors"
+SLIDES: dict[str, dict[str, Any]] = {
+    "1,000 spots, 2,000 genes, 7 types": {"n_spots": 1000, "n_genes": 2000, "n_types": 7, "depth": 3000},
+    "30,000 bins, 8,000 genes, 21 types": {"n_spots": 30_000, "n_genes": 8000, "n_types": 21, "depth": 400},
+}
+KEYS = {"labels_key": "cell_type", "donor_key": "donor"}
+Doors = Iterator[tuple[str, Callable[[], object]]]
+
+
+def door(name: str, *arguments: Any, **options: Any) -> tuple[str, Callable[[], object]]:
+    "A call of the public function `name`, such as `tl.compare`. Plots are drawn too."
+    module, _, function = name.rpartition(".")
+    call = partial(getattr(getattr(spade, module) if module else spade, function), *arguments, **options)
+
+    def drawn() -> None:
+        call()
+        plt.gcf().canvas.draw()
+        plt.close("all")
+
+    label = f"{name}, {options['method']}" if "method" in options else name
+    return label, drawn if module == "pl" else call
+
+
+def command(*arguments: str | Path) -> Callable[[], object]:
+    program = Path(sys.executable).with_name("spade-nb")
+    return partial(subprocess.run, [program, *arguments], check=True, capture_output=True)
+
+
+def analysis_doors(spots: Any, cells: Any, folder: Path) -> Doors:
+    "In an order that lets each call use what earlier ones wrote."
+    yield door("read_spots", folder / "spots.h5ad")
+    yield door("read_reference", folder / "cells.h5ad")
+    yield door("read_signatures", folder / "signatures.csv")
+    yield door("read_estimates", folder / "estimates.csv")
+    yield door("add_estimates", spots, folder / "estimates.csv", key_added="other")
+    yield door("build_reference", cells, **KEYS)
+    yield door("pool_references", [spade.build_reference(cells, **KEYS)] * 2)
+    yield door("find_domains", spots)
+    for method in ("nnls", "spade", "spade_plus"):
+        yield door("deconvolve", spots, cells, method=method, **KEYS)
+    for method in ("relist", "calibrated"):
+        yield door("score_risk", spots, cells, method=method, **KEYS)
+    yield door("split_expression", spots, cells, genes=spots.var_names[:200], labels_key="cell_type")
+    yield door("write_results", spots, folder / "results.h5ad")
+    yield door("read_results", folder / "results.h5ad")
+
+
+def tissue_doors(spots: Any) -> Doors:
+    markers = dict(zip(spots.obsm["truth"].columns[:3], spots.var_names))
+    spots.obs["animal"] = pd.Categorical(np.arange(spots.n_obs) % 4)
+    for module in ("tl", "pl"):
+        yield door(f"{module}.composition", spots, "domain")
+        yield door(f"{module}.markers", spots, markers)
+    yield door("tl.compare", spots, "layer", individual_key="animal")
+    yield door("tl.colocalisation", spots)
+    yield door("tl.check_on_trusted", spade.tl.composition, spots, "domain")
+    yield door("tl.methods_paragraph", spots)
+    yield door("pl.comparison", spade.tl.compare(spots, "layer", individual_key="animal"))
+    yield door("pl.colocalisation", spade.tl.colocalisation(spots))
+    yield door("pl.group_boxes", spots, "layer")
+
+
+def plot_doors(spots: Any) -> Doors:
+    estimate, truth, layers = spots.obsm["proportions"], spots.obsm["truth"], spots.obs["layer"]
+    for name in ("pies", "type_maps", "domains", "risk", "states", "type_colours"):
+        yield door(f"pl.{name}", spots)
+    yield door("pl.spatial", spots, "unexplained")
+    yield door("pl.spot_shares", spots, spots.obs_names[0])
+    yield door("pl.estimate_vs_truth", estimate, truth)
+    yield door("pl.dominant_violins", {"default": estimate}, truth, layers)
+    yield door("pl.type_errors", errors_by(estimate, truth, "type")[["TV"]].T)
+    yield door("pl.selection_rates", selection_rates(estimate, truth, layers).reset_index())
+    means = estimate.groupby(layers, observed=True).mean()
+    yield door("pl.stacked_bars", means, "Share")
+    yield door("pl.heatmap", means)
+    table = spots.obs.assign(error=total_variation(estimate, truth), bin=np.arange(spots.n_obs) % 10)
+    yield door("pl.calibration", table)
+    yield door("pl.relation", table, "expected_error", "error")
+    yield door("pl.replicate_boxes", table, "error", "layer")
+    yield door("pl.bars", table, "error", "layer")
+    for name in ("curves", "coverage_risk", "reliability"):
+        yield door(f"pl.{name}", table, "bin", "error", "layer")
+    ranges = table.groupby("layer", observed=True)["error"].agg(error="mean", lower="min", upper="max")
+    yield door("pl.intervals", ranges.reset_index(), "error", "layer")
+
+
+def command_doors(folder: Path) -> Doors:
+    inputs = [folder / "spots.h5ad", folder / "cells.h5ad"]
+    options = ["--labels-key", "cell_type", "--out"]
+    yield "spade-nb run --no-report", command("run", *inputs, *options, folder / "bare", "--no-report")
+    yield "spade-nb run", command("run", *inputs, *options, folder / "run")
+    yield "spade-nb audit", command("audit", folder / "estimates.csv", *inputs, *options, folder / "audit")
+    yield door("read_settings", folder / "run/parameters.yaml")
+    yield door("run_job", folder / "bare/parameters.yaml", quiet=True)
+
+
+def slide_doors(size: dict[str, Any]) -> Doors:
+    spots, cells = example_tissue(**size, rng=11)
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        spots.write_h5ad(folder / "spots.h5ad")
+        cells.write_h5ad(folder / "cells.h5ad")
+        spots.obsm["truth"].to_csv(folder / "estimates.csv")
+        means = cells.to_df().groupby(cells.obs["cell_type"], observed=True).mean()
+        means.T.to_csv(folder / "signatures.csv")
+        yield from analysis_doors(spots, cells, folder)
+        yield from tissue_doors(spots)
+        yield from plot_doors(spots)
+        yield from command_doors(folder)
+
+
+def fixed_doors(with_data: bool) -> Doors:
+    yield "import spade_nb", partial(subprocess.run, [sys.executable, "-c", "import spade_nb"], check=True)
+    yield "spade-nb --help", command("--help")
+    for name in spade.datasets.__all__ if with_data else []:
+        yield door(f"datasets.{name}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--no-data", action="store_true", help="skip the loaders, which may download")
+    with_data = not parser.parse_args().no_data
+    plt.switch_backend("Agg")
+    warnings.simplefilter("ignore", InputNotice)
+    rows = []
+    for number, (label, doors) in enumerate(
+        [
+            *((label, slide_doors(size)) for label, size in SLIDES.items()),
+            ("Own input", fixed_doors(with_data)),
+        ]
+    ):
+        for name, call in doors:
+            if number == 0 and not name.startswith("spade-nb"):
+                call()  # imports and compiling
+            rows.append({"door": name, "input": label, "seconds": measure(call, 2, patience=0.3).seconds})
+            print(f"{rows[-1]['seconds']:7.2f} s  {name}  ({label})", flush=True)
+    save_tables(RESULTS, {"doors": pd.DataFrame(rows)}, "python tools/time_doors.py")
+
+
+if __name__ == "__main__":
+    main()

@@ -40,7 +40,7 @@ coverage: $(FULL)/has-all ## Run all tests and list the lines that they miss
 	$(in-full) $(PYTEST) --cov spade_nb --cov-report term-missing:skip-covered
 
 export: $(LIGHT)/has-dev ## Clean and format the notebooks, and write spade_nb/ from them
-	$(LIGHT)/bin/nbdev_clean --clear_all
+	$(LIGHT)/bin/nbdev_clean
 	$(LIGHT)/bin/ruff format --quiet
 	$(LIGHT)/bin/python tools/export.py
 

@@ -1,6 +1,8 @@
 """The export check, the site's builder, and the shape that every page must have."""
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import build_site
@@ -38,6 +40,18 @@ def test_export_check_finds_edits_strays_and_outputs(tmp_path):
     named = [line.split()[0] for line in export.problems(tmp_path)]
     assert named == ["spade_nb/one.py", "spade_nb/stray.py", "nbs/one.ipynb"]
     assert "answer = 2" in module.read_text()
+
+
+def test_cleaning_keeps_parameter_tags_and_folds(tmp_path):
+    (tmp_path / "nbs").mkdir()
+    shutil.copy(ROOT / "settings.ini", tmp_path)
+    marks = {"tags": ["parameters"], "jupyter": {"source_hidden": True}}
+    cell = new_code_cell("seed = 1", metadata=marks, outputs=[new_output("stream", text="1")])
+    nbformat.write(lesson(cell), tmp_path / "nbs/one.ipynb")
+    subprocess.run([Path(sys.executable).with_name("nbdev_clean")], cwd=tmp_path, check=True)
+    export.clear_outputs(tmp_path)
+    cleaned = nbformat.read(tmp_path / "nbs/one.ipynb", 4).cells[1]
+    assert cleaned.metadata == marks and cleaned.outputs == []
 
 
 def test_pages_show_exported_code_and_notices_but_no_debris():

@@ -8,6 +8,9 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import nbformat
+from nbconvert.preprocessors import ClearOutputPreprocessor
+
 NBDEV_EXPORT = "from nbdev.doclinks import nbdev_export; nbdev_export.__wrapped__()"
 
 
@@ -45,6 +48,13 @@ def problems(root: Path) -> list[str]:
     ]
 
 
+def clear_outputs(root: Path) -> None:
+    "nbdev's own `clear_all` would also drop the cell metadata that marks parameters and folds solutions."
+    for path in notebooks_with_outputs(root):
+        notebook, _ = ClearOutputPreprocessor().preprocess(nbformat.read(root / path, 4), {})
+        nbformat.write(notebook, root / path)
+
+
 def export(root: Path) -> None:
     "Write only the modules that changed, so that the others keep their compiled kernels."
     found = modules(root)
@@ -59,6 +69,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true", help="change nothing; fail if an export is due")
     if not parser.parse_args().check:
+        clear_outputs(Path.cwd())
         export(Path.cwd())
     elif found := problems(Path.cwd()):
         sys.exit("\n".join([*found, "Edit the notebooks, not spade_nb/, and then run `make export`."]))

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from sklearn.metrics import average_precision_score, roc_auc_score
-from ..fit.deconvolve import deconvolve
 
+from ..fit.deconvolve import deconvolve
 from .cases import Case
 from .compare import mean_error
 

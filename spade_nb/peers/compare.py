@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from ..fit.deconvolve import deconvolve
-from ..simulate.metrics import total_variation
 
+from ..fit.deconvolve import deconvolve
 from .adapters import fit_peer, require_peer
+from ..simulate.metrics import total_variation
 
 OUR_METHODS = ("spade_plus", "spade", "nnls")
 METHOD_NAMES = {

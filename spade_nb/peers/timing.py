@@ -20,6 +20,7 @@ from typing import NamedTuple
 
 import pandas as pd
 import psutil
+
 from ..read.store import whole_file
 
 

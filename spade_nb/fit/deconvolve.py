@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from ..core.chunks import one_blas_thread
 from ..core.messages import InputError, check_choice, examples, notice
 from ..domains.find import find_domains
 from .explain import LOOKALIKE, driver_genes, lookalikes
@@ -21,6 +22,7 @@ from .nnls import fit_nnls
 from .spade_plus import fit_graph, fit_spots
 from .unexplained import unexplained
 from ..published.pipeline import fit_spade
+from ..read.abundances import forget_estimates
 from ..read.labels import get_labels
 from ..read.positions import get_positions
 from ..reference.build import Reference
@@ -68,17 +70,8 @@ def _published(
     estimate, details = fit_spade(inputs, domains.codes, **options)
     return estimate, details | {"domains_from": source}
 
-
-def _forget_risk(spots: AnnData, key: str) -> None:
-    "Error bars belong to the estimate that they were made for."
-    for name, record in list(spots.uns.items()):
-        if isinstance(record, dict) and "fields" in record and record["params"].get("proportions_key") == key:
-            spots.obs = spots.obs.drop(columns=list(record["fields"]["obs"]), errors="ignore")
-            for table in record["fields"]["obsm"]:
-                spots.obsm.pop(table, None)
-            del spots.uns[name]
-
 # %% ../../nbs/fit/deconvolve.ipynb #c5
+@one_blas_thread()
 def deconvolve(
     spots: AnnData,  # The slide, with raw counts
     reference: AnnData
@@ -160,7 +153,7 @@ def deconvolve(
     status = np.where(fitted, 0, np.where(model.depth > 0, 2, 1))
     reasons = ["fitted", "no counts on shared genes", "no counts on informative genes"]
 
-    _forget_risk(spots, key_added)
+    forget_estimates(spots, key_added)
     prefix = "" if key_added == "proportions" else f"{key_added}_"
     spots.obsm[key_added] = pd.DataFrame(estimate, spots.obs_names, inputs.types)
     spots.obsm[f"{prefix}present"] = pd.DataFrame(present, spots.obs_names, inputs.types)

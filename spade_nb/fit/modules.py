@@ -81,7 +81,7 @@ def module_counts(
     weight: np.ndarray,  # Each column's weight; 0 leaves it out
 ) -> np.ndarray:  # Modules by spots
     "Add up each spot's weighted counts by module, straight from the sparse matrix."
-    sums = np.zeros((rows.stop - rows.start, module.max() + 1), np.float32)
+    sums = np.zeros((rows.stop - rows.start, module.max() + 1))  # double precision hides the genes' order
     starts = counts.indptr[rows.start : rows.stop + 1]
     _add_up(starts, counts.indices, counts.data, module.astype(np.uint16, copy=False), weight, sums)
-    return np.ascontiguousarray(sums.T)
+    return np.ascontiguousarray(sums.T, np.float32)

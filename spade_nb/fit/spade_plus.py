@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ..core.chunks import map_chunks
+from ..core.chunks import map_chunks, one_blas_thread
 from ..core.solver import chunk_size
 from ..domains.graph import neighbour_graph, neighbour_means
 from .cells import CellCounts, count_cells
@@ -74,6 +74,7 @@ def _count(
     return belief
 
 # %% ../../nbs/fit/spade_plus.ipynb #c4
+@one_blas_thread()
 def fit_spots(
     inputs: Inputs,
     model: Model,  # From `learn_model`

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from ..core.chunks import one_blas_thread
 from ..core.messages import InputError, check_choice, examples, notice
 from ..fit.deconvolve import METHODS, deconvolve
 from ..read.abundances import as_proportions, match_types, rename_types
@@ -23,6 +24,7 @@ from ..read.labels import get_labels
 from ..read.positions import Positions, get_positions
 from ..reference.build import Reference
 from ..reference.inputs import Inputs, prepare
+from .calibrated import error_bars
 from .relist import Evidence, RelistOptions, relist_scores
 from .states import consensus, disagreement
 from .uncertainty import relative_spread
@@ -122,12 +124,9 @@ def _calibrated(
     estimate: pd.DataFrame,
     renamed: dict[str, str],
     positions: Positions | None,
-    tolerance: float,
-    rng: int,
+    **settings: Any,
 ) -> _Result:
-    from spade_nb.risk.calibrated import error_bars
-
-    bars = error_bars(inputs, estimate, positions, tolerance=tolerance, rng=rng)
+    bars = error_bars(inputs, estimate, positions, **settings)
     targets = list(renamed.values())
     own_names = {new: old if targets.count(new) == 1 else new for old, new in renamed.items()}
     if len(set(own_names.values())) < len(own_names):
@@ -209,6 +208,7 @@ def _checked_options(method: str, tolerance: float, options: dict[str, Any]) -> 
     return RelistOptions(**options)
 
 # %% ../../nbs/risk/score.ipynb #c7
+@one_blas_thread()
 def score_risk(
     spots: AnnData,  # The slide, with raw counts and a table of estimates
     reference: AnnData | pd.DataFrame | Reference | None = None,  # Labelled cells, or signatures
@@ -270,7 +270,10 @@ def score_risk(
     votes = _votes(models, settings.agreement) if others else {}
 
     if matched and method == "calibrated":
-        result = _calibrated(matched, estimate, renamed, positions, tolerance, rng)
+        shares = spots.uns.get(proportions_key, {}).get("params", {}).get("shares", "cells")
+        result = _calibrated(
+            matched, estimate, renamed, positions, tolerance=tolerance, shares=shares, rng=rng
+        )
     else:
         xy = positions.xy if positions else None
         evidence = _evidence(spots, matched, estimate, layer)._replace(xy=xy, native=native)

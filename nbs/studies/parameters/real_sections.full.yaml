@@ -1,0 +1,2 @@
+parameter_set: full
+n_draws: 1000

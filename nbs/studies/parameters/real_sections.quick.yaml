@@ -1,0 +1,2 @@
+parameter_set: quick
+n_draws: 100

@@ -141,7 +141,7 @@ def test_results_are_saved_and_the_counts_untouched(spots, tmp_path):
         ({"n_domains": 2.5}, "whole number"),
         ({"n_domains": True}, "whole number"),
         ({"n_domains": 101}, "from 1 to 100"),
-        ({"method": "leiden"}, "Choose 'mixture' or 'spagcn'"),
+        ({"method": "leiden"}, "'mixture'.*'spagcn'"),
         ({"use_image": True}, "no image"),
         ({"layer": "nothing"}, "no counts"),
         ({"method": "spagcn"}, r'pip install "spade_nb\[spagcn\]"'),

@@ -110,7 +110,7 @@ def _merge_closest(mixture: Mixture, moment: np.ndarray) -> Mixture:
     return _with_covariance(shares, merging @ means / shares[..., None], moment)
 
 
-def _one_start(mixture: Mixture, start: int | np.integer) -> Mixture:
+def _one_start(mixture: Mixture, start: int) -> Mixture:
     return Mixture(*(part[[start]] for part in mixture))
 
 
@@ -128,7 +128,7 @@ def cluster_points(
     n_spare = min(n_clusters + 2, 12, len(sample) - n_clusters)
     mixture = scatter_clusters(sample, moment, n_clusters + n_spare, N_STARTS, random)
     for _ in range(n_spare):
-        mixture = improve(_merge_closest(mixture, moment), sample, moment, 2)
+        mixture = improve(_merge_closest(mixture, moment), sample, moment, 3)
     mixture = improve(mixture, sample, moment, 6)
 
     judged = points[:: len(points) // 10_000 + 1]
@@ -138,7 +138,7 @@ def cluster_points(
             [_one_start(mixture, at).scores(points)[0].argmax(axis=0) for at in range(N_STARTS)], np.int8
         )
         merit -= BORDER_COST * (labels.take(edges[0], axis=1) != labels.take(edges[1], axis=1)).mean(axis=1)
-    mixture = improve(_one_start(mixture, merit.argmax()), points, second_moment(points), 10)
+    mixture = improve(_one_start(mixture, int(merit.argmax())), points, second_moment(points), 10)
     return fill_empty(mixture.scores(points)[0])
 
 

@@ -38,7 +38,7 @@ def smooth_components(
     def turn(axes: np.ndarray) -> np.ndarray:
         scores = smoothed(project(axes))
         products = map_chunks(lambda rows: scores[rows].T @ table[rows], n_spots, 1024)
-        return np.linalg.qr(sum(products).T * scale)[0]
+        return np.linalg.qr(np.sum(products, axis=0).T * scale)[0]
 
     axes = np.random.default_rng(rng).normal(size=(n_genes, min(n_components + 16, n_genes)))
     for _ in range(4):

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ..core.chunks import one_blas_thread
 from ..core.messages import InputError, check_choice, examples
 from .lasso import PENALTIES, lasso_coefficients
 from .markers import find_markers, match_markers
@@ -93,6 +94,7 @@ def _fit_domains(
     return fractions
 
 
+@one_blas_thread()
 def fit_spade(
     inputs: Inputs,  # From `prepare`
     domains: np.ndarray,  # A whole number per spot

@@ -6,6 +6,7 @@
 __all__ = ['DATA_FILES', 'SPOT_COLUMNS', 'Progress', 'assess', 'analyse', 'record_run', 'spot_table', 'overview', 'write_data']
 
 # %% ../../nbs/run/analysis.ipynb #c2
+import json
 import sys
 import time
 import warnings
@@ -145,6 +146,7 @@ def record_run(spots: AnnData, name: str, settings: Settings, notes: Sequence[st
         "settings": settings_text(settings),
         "notes": list(dict.fromkeys(notes)),
         "spatial_key": settings.spatial_key,
+        "label_map": json.dumps(settings.label_map),
     }
     if spots.n_vars:
         spots.uns["run"]["median_counts"] = np.median(row_totals(get_counts(spots, layer=settings.layer)))

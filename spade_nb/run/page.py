@@ -138,7 +138,8 @@ th, td { padding: .4em .9em .4em 0; border-bottom: 1px solid var(--line); text-a
   font-variant-numeric: tabular-nums }
 th { color: var(--soft); font-size: .9em; font-weight: 600; vertical-align: bottom }
 td:first-child { font-weight: 600 }
-.row { display: flex; flex-wrap: wrap; gap: 0 2em } .row > * { flex: 1 1 24em; min-width: 0 }
+.row { display: flex; flex-wrap: wrap; align-items: center; gap: 0 2em }
+.row > * { flex: 1 1 24em; min-width: 0 }
 figure { margin: 1em 0; break-inside: avoid } img { display: block; max-width: 100%; margin: auto }
 figcaption, .aside { margin-top: .4em; color: var(--soft); font-size: .88em }
 details { margin: .8em 0 } summary { color: var(--accent); cursor: pointer }

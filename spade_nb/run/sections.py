@@ -69,7 +69,7 @@ def maps_by_type(results: AnnData, trusted_only: bool = False) -> list[Markup]:
         caption += f" These are the {len(types)} commonest of {len(common)} types."
     figures = []
     for library in libraries:
-        options = drawing(results) | {"trusted_only": trusted_only, "library": library}
+        options: dict[str, Any] = drawing(results) | {"trusted_only": trusted_only, "library": library}
         figure = picture(pl.type_maps(results, types, scale="each", image=False, **options), caption)
         figures.append(figure if len(libraries) == 1 else folded(str(library), figure))
     return figures
@@ -102,10 +102,10 @@ def inputs(results: AnnData) -> Section:
         parts += [
             tag("h3", "Is a cell type missing from the reference?"),
             f"In the median spot, {percent(results.obs['unexplained'].median())} of the counts "
-            "are not explained by "
-            f"any mixture of the reference's types. The genes most in excess are {genes}. If "
-            "these mark a type "
-            "that the reference lacks, its cells have been counted as other types.",
+            "fit no mixture "
+            f"of the reference's types. The genes most in excess are {genes}. Some genes always "
+            "top this list. "
+            "But if these mark one type that the reference lacks, its cells were counted as other types.",
         ]
     return Section.of("What went in", *parts)
 

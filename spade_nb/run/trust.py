@@ -7,6 +7,7 @@ __all__ = ['badge', 'state_bar', 'what_is_shared', 'drawing', 'maps_of', 'explai
            'typical_intervals', 'type_table', 'two_spots', 'cell_types']
 
 # %% ../../nbs/run/trust.ipynb #c2
+import json
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,16 @@ from markupsafe import Markup
 
 from .. import pl
 from ..plots.colours import STATE_COLOURS
+from ..read.abundances import match_types
 from .analysis import overview
 from .page import Section, key, meter, percent, picture, side_by_side, stack, table, tag, tiles
 from ..tissue.shares import get_shares
 
 _TONES = ("good", "fair", "poor")
+_STATE_WORDS = {"trusted": "are trusted", "caution": "call for caution", "review": "need review"}
+_PLATFORM_SHIFT = (
+    "The platform shift says how differently the slide and the reference measure the same genes."
+)
 
 # %% ../../nbs/run/trust.ipynb #c3
 def badge(verdict: str) -> Markup:
@@ -73,7 +79,12 @@ def _headline(results: AnnData) -> list[Markup | str]:
     unit, verdict = what_is_shared(results), figures["verdict"]
     tone = verdict if verdict in _TONES else "plain"
     return [
-        tag("div", tag("b", f"Verdict: {verdict}"), risk["verdict_text"], kind=f"verdict {tone}"),
+        tag(
+            "div",
+            tag("b", f"Verdict on the reference: {verdict}"),
+            risk["verdict_text"],
+            kind=f"verdict {tone}",
+        ),
         tiles(
             {f"of a spot's {unit} expected to be given the wrong type": percent(figures["expected_error"])}
             | shares
@@ -81,10 +92,8 @@ def _headline(results: AnnData) -> list[Markup | str]:
         state_bar(figures),
         key(STATE_COLOURS),
         explain_states(results),
+        tag("p", _PLATFORM_SHIFT, kind="aside"),
     ]
-
-
-_STATE_WORDS = {"trusted": "are trusted", "caution": "call for caution", "review": "need review"}
 
 
 def explain_states(results: AnnData) -> str:
@@ -92,18 +101,17 @@ def explain_states(results: AnnData) -> str:
     tolerance = results.uns["risk"]["params"]["tolerance"]
     return (
         "Each spot holds a mixture of cell types. Its expected error is the share of its "
-        f"{what_is_shared(results)} "
-        "that we expect to have been given the wrong type. We learn it by building artificial "
-        "spots like yours "
-        "from the reference, where the answer is known. A spot is trusted if that share is at "
-        f"most {tolerance:.0%}, "
-        "a limit that you can set with --tolerance."
+        f"{what_is_shared(results)} that we expect to have been given the wrong type. We learn "
+        "it by building "
+        "artificial spots like yours from the reference, where the answer is known. If the reference suits "
+        f"the tissue, a spot is trusted up to an expected error of {tolerance:.0%}, the tolerance. "
+        "Somewhat above that it calls for caution, and well above it needs review."
     )
 
 
 def risk_maps(results: AnnData) -> Markup:
     "Where the doubtful spots are."
-    states = picture(pl.states(results, **drawing(results)), "Base your conclusions on the blue spots.")
+    states = picture(pl.states(results, **drawing(results)), "Only the blue spots are trusted.")
     if "expected_error" not in results.obs:
         return maps_of(
             results, picture(pl.risk(results, **drawing(results)), "Darker spots are riskier."), states
@@ -163,8 +171,12 @@ def type_table(results: AnnData) -> Markup:
             typical["share"] + " (" + typical["lower"] + " to " + typical["upper"] + ")"
         )
     if "types" in results.uns["risk"]:
-        verdicts = results.uns["risk"]["types"].astype({"type": str, "verdict": str}).set_index("type")
-        rows["Verdict"] = verdicts["verdict"].map(badge)
+        verdicts = results.uns["risk"]["types"].astype(str).set_index("type")
+        known_as = match_types(
+            list(means.index), list(verdicts.index), json.loads(results.uns["run"]["label_map"])
+        )
+        verdicts = verdicts.reindex(list(known_as.values()), fill_value="")
+        rows["Verdict"] = [badge(row.verdict) + " " + row.limit for row in verdicts.itertuples()]
     record = results.uns["proportions"]
     if "cells_per_type" in record and record["cells_per_type"]["cells"].any():
         rows["Reference cells"] = record["cells_per_type"].set_index("type")["cells"].map("{:,}".format)
@@ -179,12 +191,15 @@ def two_spots(results: AnnData) -> Markup:
     errors = results.obs["expected_error"].to_numpy()
     order = np.argsort(errors)[: np.isfinite(errors).sum()]
     chosen = {
-        "One of the surer spots.": order[len(order) // 10],
-        "One of the less sure spots.": order[-1 - len(order) // 10],
+        "One of the surer spots": order[len(order) // 10],
+        "One of the less sure spots": order[-1 - len(order) // 10],
     }
-    return side_by_side(
-        *(picture(pl.spot_shares(results, int(row), max_types=8), text) for text, row in chosen.items())
-    )
+    figures = []
+    for caption, row in chosen.items():
+        ax = pl.spot_shares(results, int(row), max_types=8)
+        ax.set_title(f"Expected error {percent(errors[row])}", fontsize=10)
+        figures.append(picture(ax, f"{caption}: {results.obs_names[row]}."))
+    return side_by_side(*figures)
 
 
 def cell_types(results: AnnData) -> Section:
@@ -193,7 +208,14 @@ def cell_types(results: AnnData) -> Section:
         f"A share is the fraction of a spot's {what_is_shared(results)} that belongs to a type.",
         type_table(results),
     ]
-    if "proportions_lower" in results.obsm:
+    if "types" in results.uns["risk"]:
+        meaning = (
+            "A type's verdict weighs its expected error against its abundance. Use the shares "
+            "of a good type, the "
+            "broad pattern of a fair one, and neither of a poor one. A scarce type is too rare here to judge."
+        )
+        parts.append(tag("p", meaning, kind="aside"))
+    if "proportions_lower" in results.obsm and results.obs["expected_error"].notna().any():
         parts += [
             tag("h3", "Every share has an error bar"),
             "The true share should lie within its bar nine times in ten. If a bar reaches zero, "

@@ -34,7 +34,7 @@ def load_r(name: str) -> Any:
 
 def load_table(name: str, **options: Any) -> pd.DataFrame:
     "A registry file's text table; by default tab-separated, with row names."
-    return pd.read_csv(fetch(name), **{"sep": "\t", "index_col": 0, **options})
+    return pd.read_csv(fetch(name), **{"sep": "\t", "index_col": 0, "low_memory": False, **options})
 
 
 def from_columns(

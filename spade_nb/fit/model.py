@@ -13,13 +13,13 @@ import numpy as np
 from scipy import sparse
 
 from ..core.chunks import one_blas_thread
-from ..core.messages import InputError, check_choice, examples
+from ..core.messages import check_choice
 from .evidence import Expectation, expect, gene_weights
 from .modules import group_genes, informative_genes, module_counts
 from .platform import Platform, learn_platform
 from .residuals import learn_from_residuals
 from ..read.genes import take_genes
-from ..reference.inputs import Inputs, group_sums
+from ..reference.inputs import Inputs
 from ..reference.order import content_keys, lowest_keys
 from ..reference.profiles import Profiles, denoise_profiles, measure_profiles
 
@@ -51,17 +51,7 @@ class Model:
         return (damped / damped.mean()).astype(np.float32)
 
 # %% ../../nbs/fit/model.ipynb #c3
-def _abundant_genes(inputs: Inputs, raw: Profiles, totals: np.ndarray) -> np.ndarray:
-    silent = raw.mean.sum(axis=1) == 0
-    if not totals.any():
-        raise InputError(
-            "The spots have no counts on any gene of the reference. Check that both hold counts."
-        )
-    if silent.any():
-        raise InputError(
-            f"The reference's {examples(np.array(inputs.types)[silent])} have no counts on any gene that the "
-            "spots show, so they cannot be looked for. Remove these types, or use more genes."
-        )
+def _abundant_genes(raw: Profiles, totals: np.ndarray) -> np.ndarray:
     level = np.maximum(raw.mean.max(axis=0), totals / totals.sum()).astype(np.float32)
     known = np.flatnonzero(raw.mean.any(axis=0))
     return np.sort(known[np.argsort(-level[known], kind="stable")[:POOL_GENES]])
@@ -84,12 +74,9 @@ def learn_model(
     "Profiles, modules, platform factors and cell sizes for one slide, or several fitted together."
     for part in without:
         check_choice("without", part, PARTS)
-    slide = inputs.slide
-    totals = inputs.on_shared_genes(
-        group_sums(slide, np.zeros(slide.shape[0], int), 1)[0], inputs.match.spots
-    )[0]
+    slide, totals = inputs.slide, inputs.gene_totals
     raw = measure_profiles(inputs, totals > 0)
-    genes = _abundant_genes(inputs, raw, totals)
+    genes = _abundant_genes(raw, totals)
     places = inputs.places(inputs.match.spots, np.flatnonzero(raw.mean.any(axis=0)))
     depth, keys = inputs.row_sums(slide, places >= 0), content_keys(slide, places, rng)
     typical, totals = float(np.median(depth[depth > 0])), totals[genes]

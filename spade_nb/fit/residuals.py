@@ -8,7 +8,7 @@ __all__ = ['learn_from_residuals']
 # %% ../../nbs/fit/residuals.ipynb #c2
 import numpy as np
 
-from .evidence import Expectation, evidence_weights, fit_shares
+from .evidence import Expectation, evidence_weights, fit_shares, squared_residuals
 
 
 def _background(seen: np.ndarray, expected: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -26,10 +26,10 @@ def learn_from_residuals(
 ) -> Expectation:
     "Add the slide's background to the profiles, and trust erratic modules less."
     shares = fit_shares(expectation, seen, depth, rounds=3)
-    weights, seen = evidence_weights(expectation, seen, depth, shares)[0].astype(float), seen / depth
-    misfit = np.minimum(weights * (seen - expectation.mean.T @ shares) ** 2, 30).mean(axis=1).clip(0.7)
+    misfit = squared_residuals(expectation, seen, depth, shares).mean(axis=1, dtype=float).clip(0.7)
     inflation = (misfit / np.median(misfit)) ** 0.6
 
+    weights, seen = evidence_weights(expectation, seen, depth, shares)[0].astype(float), seen / depth
     total = shares.sum(axis=0)
     major = shares * (shares >= np.minimum(0.08 * total, shares.max(axis=0)))
     expected = expectation.mean.T @ (major * total / (major.sum(axis=0) + 1e-12))

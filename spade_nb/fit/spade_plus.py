@@ -17,7 +17,7 @@ from ..core.solver import chunk_size
 from ..domains.graph import neighbour_graph, neighbour_means
 from .cells import CellCounts, count_cells
 from .crowding import cells_per_spot, clear_types
-from .evidence import evidence, fit_shares
+from .evidence import evidence, fit_shares, squared_residuals
 from .model import Model
 from .modules import module_counts
 from .neighbourhood import neighbourhood_prior
@@ -38,6 +38,7 @@ class Fit:
     spread: np.ndarray  # The model's standard deviation of a fraction
     first: np.ndarray  # Cell fractions from the counts alone
     n_cells: np.ndarray  # Cells that the model puts in each spot
+    misfit: np.ndarray  # Each spot's mean squared residual, in units of its variance
     reliance: np.ndarray  # How far each type leans on the neighbours, from 0 to 1
 
 
@@ -94,10 +95,13 @@ def fit_spots(
         chunk or chunk_size(n_types),
     )
 
+    misfit = np.empty(n_spots, np.float32)
+
     def first_pass(rows: slice) -> tuple[np.ndarray, np.ndarray]:
         seen = module_counts(inputs.slide, rows, module, weight)
         shares = fit_shares(model.expectation, seen, model.depth[rows], rounds=3)
         first[rows], fitted[rows] = as_shares(shares / sizes).T, seen.any(axis=0)
+        misfit[rows] = squared_residuals(model.expectation, seen, model.depth[rows], shares).mean(axis=0)
         return seen, shares
 
     chunks = map_chunks(first_pass, n_spots, chunk, "Weighing counts")
@@ -127,4 +131,4 @@ def fit_spots(
 
     map_chunks(second_pass, n_spots, chunk, "Counting cells")
     tables[:, ~fitted] = np.nan
-    return Fit(fractions, rna, presence, spread, first, counted, reliance)
+    return Fit(fractions, rna, presence, spread, first, counted, misfit, reliance)

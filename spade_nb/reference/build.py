@@ -29,7 +29,7 @@ class Reference:
 
     counts: sparse.csr_matrix  # Cells by genes; from a signature table, types by genes
     var: pd.DataFrame  # The genes, with any columns of IDs or symbols
-    types: list[str]  # Sorted
+    types: list[str]  # Sorted by name when built
     cell_type: np.ndarray  # Each row's place in `types`
     donor: np.ndarray  # Each row's donor, as a code
     totals: np.ndarray  # Each row's counts in all

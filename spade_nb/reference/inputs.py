@@ -6,7 +6,7 @@
 __all__ = ['group_sums', 'Inputs', 'prepare']
 
 # %% ../../nbs/reference/inputs.ipynb #c2
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,7 @@ from anndata import AnnData
 from scipy import sparse
 
 from ..core.chunks import kernel, map_chunks
+from ..core.messages import InputError, examples
 from ..read.counts import get_counts, row_totals
 from ..read.genes import GeneMatch, match_genes, take_genes
 from .build import Reference, build_reference
@@ -101,6 +102,32 @@ class Inputs:
     def spot_totals(self) -> np.ndarray:
         "Each spot's counts over all its genes, shared or not."
         return row_totals(self.slide)
+
+    @cached_property
+    def gene_totals(self) -> np.ndarray:
+        "Each shared gene's counts over the slide."
+        sums = group_sums(self.slide, np.zeros(self.slide.shape[0], int), 1)[0]
+        return self.on_shared_genes(sums, self.match.spots)[0]
+
+    def by_content(self) -> "Inputs":
+        "The same, with the types in an order that their counts decide, so that their names cannot matter."
+        shown = self.gene_totals > 0
+        if not shown.any():
+            raise InputError(
+                "The spots have no counts on any gene of the reference. Check that both hold counts."
+            )
+        weights = np.append(shown * (1 + shown.cumsum() / shown.sum()), 0)[self.match.reference]
+        keys = np.bincount(self.cell_type, self.reference.counts @ weights.astype(np.float32))
+        if not keys.all():
+            raise InputError(
+                f"The reference's {examples(np.array(self.types)[keys == 0])} have no counts on any gene that "
+                "the spots show, so they cannot be looked for. Remove these types, or use more genes."
+            )
+        order = np.argsort(keys, kind="stable")
+        types, cell_type = [self.types[k] for k in order], np.argsort(order)[self.cell_type]
+        ranked = replace(self, reference=replace(self.reference, types=types, cell_type=cell_type))
+        vars(ranked)["gene_totals"] = self.gene_totals  # spares a second pass over the slide
+        return ranked
 
     @cached_property
     def profiles(self) -> np.ndarray:

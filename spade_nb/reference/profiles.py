@@ -49,15 +49,11 @@ def measure_profiles(
     weights = used * np.sqrt(totals) / by_type(np.sqrt(totals))[kind]
     sums = group_sums(counts, kind, n_types, np.array([weights / totals, weights / totals**2]))
     mean, square = (usable * inputs.on_shared_genes(table, inputs.match.reference) for table in sums)
-    n_cells, depth, size = (
-        1 / by_type(weights**2),
-        1 / by_type(weights / totals),
-        by_type(totals) / by_type(1.0 * used),
+    n_cells, depth = (
+        np.where(mean.any(axis=1), 1 / by_type(part), 1) for part in (weights**2, weights / totals)
     )
-    scatter = np.maximum(square - mean**2, 0)
-    if (
-        not inputs.has_cells
-    ):  # a table says nothing of its cells: suppose a hundred, each varying like its mean
+    size, scatter = by_type(totals) / by_type(1.0 * used), np.maximum(square - mean**2, 0)
+    if not inputs.has_cells:  # suppose a hundred cells, each varying by as much as its mean
         scatter, n_cells = mean**2, np.full(n_types, 100.0)
     return Profiles(mean, scatter, scatter / n_cells[:, None], n_cells, depth, size)
 

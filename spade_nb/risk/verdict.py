@@ -84,4 +84,4 @@ def type_verdicts(
         for rival, split, n in zip(rivals["lookalike"], rivals["split_error"], cells)
     ]
     table = {"type": inputs.types, "verdict": verdict, "mean_share": share, "relative_error": relative}
-    return pd.DataFrame(table | {"limit": why})
+    return pd.DataFrame(table | {"limit": why}).sort_values("type", ignore_index=True)

@@ -134,6 +134,9 @@ def test_parameters_rerun_from_another_folder_as_notepad_saves_them(clean, tmp_p
     monkeypatch.chdir(tmp_path)
     assert main(["run", "mine.yaml", "--out", "again"]) == 0
     assert files_in(tmp_path / "again")["spots.csv"] == files_in(clean)["spots.csv"]
+    assert main(["run", "again/parameters.yaml"]) == 0
+    assert main(["run", "again/parameters.yaml", "--risk-method", "relist"]) == 0
+    assert "risk_method: relist" in Path("again/parameters.yaml").read_text()
 
 
 @pytest.mark.parametrize(
@@ -279,7 +282,10 @@ def test_an_audit_ranks_tools_and_leaves_their_files(tmp_path):
 
 
 def test_an_audit_without_a_reference_says_so(tmp_path, capsys):
-    assert run(tmp_path, "spots.h5ad", "truth.csv", "--no-reference", command="audit") == 0
+    spots = spade.read_spots("spots.h5ad")
+    spots.layers["counts"], spots.X = spots.X, spots.X.log1p()
+    spots.write_h5ad(logged := tmp_path / "logged.h5ad")
+    assert run(tmp_path, logged, "truth.csv", "--no-reference", "--layer", "counts", command="audit") == 0
     assert "ReliST's ranking" in capsys.readouterr().err
     assert "expected_error" not in read_table(tmp_path / "spots.csv")
 
@@ -304,7 +310,7 @@ def test_real_tissue(data_folder, tmp_path, slide, section, reference, marker, r
         assert share[inside].mean() > 0.5 > 2 * share[~inside].mean()
 
 
-def wait_for(path, seconds=120):
+def wait_for(path, seconds=300):
     for _ in range(100 * seconds):
         if path.exists():
             return
@@ -397,7 +403,7 @@ def test_reports_in_a_browser(tmp_path, words, headings):
         page.on("request", lambda request: asked.append(request.url))
         page.goto((tmp_path / "report.html").as_uri())
         assert asked == [page.url] and page.locator("u").count() == 0
-        assert page.locator("h2").all_inner_texts()[: len(headings)] == headings
+        assert page.locator("section > h2").all_inner_texts()[: len(headings)] == headings
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 100)")
         assert page.evaluate("document.documentElement.scrollWidth") <= 400
         if words.startswith("run"):

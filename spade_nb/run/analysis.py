@@ -149,7 +149,10 @@ def record_run(spots: AnnData, name: str, settings: Settings, notes: Sequence[st
         "label_map": json.dumps(settings.label_map),
     }
     if spots.n_vars:
-        spots.uns["run"]["median_counts"] = np.median(row_totals(get_counts(spots, layer=settings.layer)))
+        counts = get_counts(
+            spots, layer=None if settings.estimates else settings.layer
+        )  # an audit's are in X
+        spots.uns["run"]["median_counts"] = np.median(row_totals(counts))
 
 
 def spot_table(

@@ -6,6 +6,8 @@
 __all__ = ['parse', 'main']
 
 # %% ../../nbs/run/cli.ipynb #c2
+import atexit
+import os
 import signal
 import sys
 import warnings
@@ -17,6 +19,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 
 import spade_nb
 from ..core.messages import InputError
+from .page import percent
 from .settings import Settings, read_settings
 
 if TYPE_CHECKING:
@@ -173,7 +176,7 @@ def _cluster(address: str | None) -> Iterator[Any]:
 def _announce(outcome: "Outcome", has_report: bool) -> None:
     for name, row in outcome.summary[outcome.summary["spots"] > 0].iterrows():
         verdict = f"; verdict: {row['verdict']}" if row["verdict"] else ""
-        print(f"{name}: {row['trusted']:.0%} of {row['spots']:,} spots are trusted{verdict}")
+        print(f"{name}: {percent(row['trusted'])} of {row['spots']:,} spots are trusted{verdict}")
     print(f"Results: {outcome.folder}")
     if has_report:
         print(f"Report:  {outcome.folder / 'report.html'}")
@@ -218,10 +221,13 @@ def main(arguments: Sequence[str] | None = None) -> int:  # The exit status
     except MemoryError:
         status, message = 1, "Out of memory. Use larger bins, or a machine with more memory."
     except OSError as error:
-        status, message = 1, f"Stopped: {error}\nAny earlier results are unchanged."
+        cause = f"{os.strerror(error.errno)} ({error.filename or 'while writing'})" if error.errno else error
+        status, message = 1, f"Stopped: {cause}\nAny earlier results are unchanged."
+        if arguments is None:  # after a failed write, HDF5's own clean-up would crash the process
+            atexit.register(os._exit, status)
     finally:
         signal.signal(signal.SIGTERM, usual)
-    print(f"spade-nb: {message}", file=sys.stderr)
+    print(f"spade-nb: {message}", file=sys.stderr, flush=True)
     return status
 
 # %% ../../nbs/run/cli.ipynb #c14

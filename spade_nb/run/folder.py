@@ -34,6 +34,12 @@ def _read_record(path: Path) -> dict[str, Any]:
     return json.loads(path.read_bytes()) if path.exists() else {"made_from": None, "files": {}}
 
 
+def _written(folder: Path) -> dict[str, str]:
+    "The checksums of the latest set, and of our older files that had to stay."
+    record = _read_record(folder / STATE / _RECORD)
+    return record.get("staying", {}) | record["files"]
+
+
 def _is_unchanged(path: Path, expected: str | None) -> bool:
     return expected is not None and path.is_file() and not path.is_symlink() and checksum(path) == expected
 
@@ -44,7 +50,7 @@ def _is_among(path: Path, others: Sequence[Path]) -> bool:
 
 def _replaceable(folder: Path, names: Sequence[str], inputs: Sequence[Path]) -> list[str]:
     "The files that a new set may displace. Refuses if any other file stands in its way."
-    written = _read_record(folder / STATE / _RECORD)["files"]
+    written = _written(folder)
     ours = []
     for name in sorted({*names, *written}):
         path = folder / name
@@ -78,7 +84,10 @@ def is_finished(
 def _swap(folder: Path, old: Sequence[str], new: Sequence[str], made_from: str | None) -> None:
     state = folder / STATE
     staging, previous = state / "staging", state / "previous"
-    record = {"made_from": made_from, "files": {name: checksum(staging / name) for name in new}}
+    earlier = _written(folder)
+    staying = {name: earlier[name] for name in earlier if name not in old and (folder / name).exists()}
+    files = {name: checksum(staging / name) for name in new}
+    record = {"made_from": made_from, "files": files, "staying": staying}
     (staging / _RECORD).write_text(json.dumps(record, indent=1), encoding="utf-8")
     for name in [*new, _RECORD]:
         with (staging / name).open("r+b") as file:

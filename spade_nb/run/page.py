@@ -142,7 +142,8 @@ td:first-child { font-weight: 600 }
 .row > * { flex: 1 1 24em; min-width: 0 }
 figure { margin: 1em 0; break-inside: avoid } img { display: block; max-width: 100%; margin: auto }
 figcaption, .aside { margin-top: .4em; color: var(--soft); font-size: .88em }
-details { margin: .8em 0 } summary { color: var(--accent); cursor: pointer }
+details { margin: .8em 0 } details h2 { display: none }
+summary { color: var(--accent); cursor: pointer }
 pre { padding: 1em; background: #f3f5f8; border-radius: 6px; font-size: .82em; overflow-x: auto }
 @media (max-width: 600px) { section { padding: 1em } .column { padding: 0 10px } }
 @media print { nav { display: none } body { background: none } section { border: 0; padding: 0 } }

@@ -95,11 +95,11 @@ def find_spot(adata: AnnData, spot: str | int) -> int:
 
 
 def describe_spot(spot: pd.Series) -> str:
-    "A row of `obs` in a line: its barcode, its state and its expected error."
+    "A row of `obs` as a title: its barcode, its state and its expected error."
     remarks = [str(spot["risk_state"])] if pd.notna(spot.get("risk_state")) else []
     if pd.notna(spot.get("expected_error")):
         remarks.append(f"expected error {spot['expected_error']:.2f}")
-    return ": ".join(filter(None, [str(spot.name), ", ".join(remarks)]))
+    return "\n".join(filter(None, [str(spot.name), ", ".join(remarks)]))
 
 
 def spot_shares(

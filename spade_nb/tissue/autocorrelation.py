@@ -30,9 +30,11 @@ def correlate_maps(
         means = np.nansum(grids, axis=(1, 2)) / np.maximum(known.sum(axis=(1, 2)), 1)
         centred = np.where(known, grids - means[:, None, None], 0)
         overlap = np.rint(_shifted_sums(known.any(axis=0)[None].astype(float))[0])
-        sums, flat = _shifted_sums(centred), centred.reshape(n_maps, -1)
+        sums, flat = _shifted_sums(centred.astype(np.float32)), centred.reshape(n_maps, -1)
         products += flat @ flat.T
-        chance += (sums / np.maximum(overlap, 1)) @ sums.T  # the variance of `products` among strangers
+        chance += (
+            sums / np.maximum(overlap, 1, dtype=np.float32)
+        ) @ sums.T  # the variance of `products` among strangers
         cubes += (flat * flat * flat).sum(axis=1)
         n += overlap[0]
     squares = np.where(products.diagonal() > 1e-20 * n, products.diagonal(), np.nan)

@@ -50,5 +50,6 @@ def composition(
                 f"obs[{weight_key!r}] must hold a number of cells, zero or more, for every spot."
             )
         weights *= np.asarray(given, float)
-    sums = shares.mul(weights, axis=0).groupby([group.array for group in groups], observed=True).sum()
-    return sums.div(sums.sum(axis=1), axis=0).rename_axis([group.name for group in groups])
+    weighted = shares.mul(weights, axis=0).reset_index(drop=True)
+    sums = weighted.groupby([group.reset_index(drop=True) for group in groups], observed=True).sum()
+    return sums.div(sums.sum(axis=1), axis=0)

@@ -13,7 +13,7 @@ import pandas as pd
 from anndata import AnnData
 
 from ..core.messages import InputError, examples, notice
-from ..read.counts import get_counts
+from ..read.counts import get_counts, row_totals
 from ..read.genes import find_genes
 from .shares import choose_types, counted_spots, get_shares
 
@@ -40,7 +40,7 @@ def marker_expression(
     if not found.all():
         notice(f"The slide lacks these markers, which are left out: {examples(pairs['gene'][~found])}.")
     counts = get_counts(adata, layer=layer)
-    totals = np.asarray(counts.sum(axis=1), dtype=float)
+    totals = row_totals(counts)[:, None]
     per_10k = 1e4 * counts[:, columns[found]].toarray() / np.where(totals > 0, totals, np.nan)
     return pd.DataFrame(np.log1p(per_10k), adata.obs_names, pd.MultiIndex.from_frame(pairs[found]))
 

@@ -273,6 +273,8 @@ def test_an_audit_ranks_tools_and_leaves_their_files(tmp_path):
         run(tmp_path, "spots.h5ad", "saved.h5ad", "truth.csv", tmp_path / "shuffled.csv", command="audit")
         == 0
     )
+    compared, *each = sections.tools(spade.read_results(tmp_path / "results.h5ad"))
+    assert [section.title for section in each] == ["truth", "shuffled"] and "Expected error" in compared.body
     errors = read_table(tmp_path / "tools.csv")["expected_error"]
     assert errors["shuffled"] > errors["truth"] + 0.15 and Path("truth.csv").read_bytes() == given
     assert read_table(tmp_path / "spots.csv")["tool"].value_counts().to_dict() == {
@@ -288,6 +290,12 @@ def test_an_audit_without_a_reference_says_so(tmp_path, capsys):
     assert run(tmp_path, logged, "truth.csv", "--no-reference", "--layer", "counts", command="audit") == 0
     assert "ReliST's ranking" in capsys.readouterr().err
     assert "expected_error" not in read_table(tmp_path / "spots.csv")
+
+
+def test_an_audit_goes_on_when_no_type_name_matches(tmp_path, capsys):
+    read_table("truth.csv").set_axis(list("abcdef"), axis=1).to_csv(other := tmp_path / "other.csv")
+    assert run(tmp_path, "spots.h5ad", "saved.h5ad", other, "--risk-method", "relist", command="audit") == 0
+    assert "leaves out the reference feature" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from ..read.counts import get_counts
 from ..read.estimates import add_estimates
 from ..read.store import write_results, write_table
 from ..reference.build import Reference
-from .analysis import SPOT_COLUMNS, Progress, assess, overview, spot_table
+from .analysis import SPOT_COLUMNS, Progress, assess, merge_notes, overview, spot_table
 from .settings import Settings
 from .sources import short_names
 
@@ -46,6 +46,7 @@ def _attach(slide: AnnData, settings: Settings) -> dict[str, AnnData]:
             add_estimates(tools[name], path, key=settings.estimates_key, uncertainty=doubt)
         except InputError as error:
             raise InputError(f"{path.name}: {error}".replace("`key`", "--estimates-key")) from error
+        tools[name].uns["proportions"]["params"]["shares"] = settings.shares
     return tools
 
 # %% ../../nbs/run/audit.ipynb #c4
@@ -57,7 +58,8 @@ def audit(
 ) -> tuple[AnnData, pd.DataFrame]:  # The slide with every tool's scores, and each tool's headline figures
     "Score each tool's estimates, with the others as second opinions."
     results = _bare(spots, settings, settings.layer)
-    tools, rows = _attach(results, settings), []  # every file is read before any is scored
+    on_the_slide, said, rows = list(progress.notes), {}, []
+    tools = _attach(results, settings)  # every file is read before any is scored
     for at, (name, scored) in enumerate(tools.items()):
         progress.step(0.2 + 0.5 * at / len(tools), f"Scoring {name}")
         others = {
@@ -73,9 +75,10 @@ def audit(
         for table in sorted(set(scored.obsm) - {*others, settings.spatial_key}):
             results.obsm[prefix + table] = scored.obsm[table]
         results.uns.update({prefix + stage: scored.uns[stage] for stage in ("proportions", "risk")})
-        progress.notes += [note for stage in ("proportions", "risk") for note in scored.uns[stage]["notes"]]
+        said[name] = [*scored.uns["proportions"]["notes"], *scored.uns["risk"]["notes"]]
         disagreement = scored.obs["disagreement"].mean() if "disagreement" in scored.obs else float("nan")
         rows.append({"tool": name, **overview(scored), "disagreement": disagreement})
+    progress.notes = on_the_slide + merge_notes(said)
     return results, pd.DataFrame(rows)
 
 

@@ -39,7 +39,7 @@ _GROUPS = {
         "output": _OUTPUT,
     },
     "audit": {
-        "estimates": ["label_map", "estimates_key", "uncertainty"],
+        "estimates": ["label_map", "shares", "estimates_key", "uncertainty"],
         "slide": _SLIDES,
         "reference": _REFERENCE,
         "analysis": _RISK,
@@ -175,7 +175,7 @@ def _cluster(address: str | None) -> Iterator[Any]:
 
 def _announce(outcome: "Outcome", has_report: bool) -> None:
     for name, row in outcome.summary[outcome.summary["spots"] > 0].iterrows():
-        verdict = f"; verdict: {row['verdict']}" if row["verdict"] else ""
+        verdict = f"; verdict: {row['verdict']}" if row["verdict"] else " (a ranking, with no error bars)"
         print(f"{name}: {percent(row['trusted'])} of {row['spots']:,} spots are trusted{verdict}")
     print(f"Results: {outcome.folder}")
     if has_report:

@@ -33,6 +33,7 @@ from spade_nb.run.analysis import (
     SPOT_COLUMNS,
     Progress,
     analyse,
+    merge_notes,
     overview,
     record_run,
     write_data,
@@ -236,9 +237,7 @@ def combine(members: Sequence[Member], folders: Sequence[Path], settings: Settin
     cohort.uns["domain"] = {"params": {"method": "given" if settings.domain_key else "mixture"}}
     cohort.uns["proportions"]["cells_per_type"] = first["proportions"]["cells_per_type"]
 
-    said = {name: list(part.uns["run"]["notes"]) for name, part in parts.items()}
-    common = [note for note in first["run"]["notes"] if all(note in own for own in said.values())]
-    notes += common + [f"{name}: {note}" for name, own in said.items() for note in own if note not in common]
+    notes += merge_notes({name: list(part.uns["run"]["notes"]) for name, part in parts.items()})
     record_run(
         cohort, f"A cohort of {len(parts)} slides" if len(parts) > 1 else next(iter(parts)), settings, notes
     )

@@ -11,12 +11,9 @@ import base64
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from io import BytesIO
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from markupsafe import Markup, escape
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 # %% ../../nbs/run/page.ipynb #c3
 def tag(
@@ -71,10 +68,10 @@ def key(colours: Mapping[str, str]) -> Markup:
     return tag("p", *(entry.format(colour, name) for name, colour in colours.items()), kind="key")
 
 
-def table(rows: "pd.DataFrame") -> Markup:
-    "A table, with the index as its first column."
-    head = tag("tr", *(tag("th", name) for name in [rows.index.name or "", *rows.columns]))
-    body = [tag("tr", *(tag("td", cell) for cell in row)) for row in rows.itertuples()]
+def table(columns: Mapping[str, Iterable[object]]) -> Markup:
+    "A table, from each column's header and cells."
+    head = tag("tr", *(tag("th", name) for name in columns))
+    body = [tag("tr", *(tag("td", cell) for cell in row)) for row in zip(*columns.values(), strict=True)]
     return tag("div", tag("table", tag("thead", head), tag("tbody", *body)), kind="scroll")
 
 # %% ../../nbs/run/page.ipynb #c5

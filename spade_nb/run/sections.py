@@ -6,6 +6,7 @@
 __all__ = ['MOST_PANELS', 'tissue', 'maps_by_type', 'type_maps', 'inputs', 'recipe', 'slides_in_one_file', 'cohort', 'tools']
 
 # %% ../../nbs/run/sections.ipynb #c2
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from anndata import AnnData
 from markupsafe import Markup
 
 from .. import pl
-from ..plots.colours import STATE_COLOURS
+from ..plots.colours import OTHER, STATE_COLOURS
 from ..read.labels import get_labels
 from .analysis import overview
 from .audit import tool_results
@@ -71,7 +72,7 @@ def maps_by_type(results: AnnData, trusted_only: bool = False) -> list[Markup]:
     for library in libraries:
         options: dict[str, Any] = drawing(results) | {"trusted_only": trusted_only, "library": library}
         figure = picture(pl.type_maps(results, types, scale="each", image=False, **options), caption)
-        figures.append(figure if len(libraries) == 1 else folded(str(library), figure))
+        figures.append(figure if len(libraries) == 1 else folded(f"Slide {library}", figure))
     return figures
 
 
@@ -127,15 +128,17 @@ def recipe(results: AnnData) -> Section:
     return Section.of("Settings", *parts)
 
 # %% ../../nbs/run/sections.ipynb #c8
-def _comparison(figures: pd.DataFrame, title: str) -> pd.DataFrame:
-    rows = pd.DataFrame({"Spots": figures["spots"].map("{:,}".format)})
+def _comparison(
+    figures: pd.DataFrame, title: str, more: Mapping[str, Iterable[object]] | None = None
+) -> Markup:
+    columns = {title: figures.index, "Spots": map("{:,}".format, figures["spots"])}
+    if (figures["verdict"] != "").any():
+        columns["Verdict"] = map(badge, figures["verdict"])
     if figures["expected_error"].notna().any():
-        if figures["verdict"].astype(bool).any():
-            rows["Verdict"] = [badge(verdict) for verdict in figures["verdict"]]
-        rows["Expected error"] = figures["expected_error"].map(percent)
-    rows["Trusted"] = figures["trusted"].map(percent)
-    rows["States"] = [state_bar(row) for _, row in figures.iterrows()]
-    return rows.rename_axis(title)
+        columns["Expected error"] = map(percent, figures["expected_error"])
+    columns["Trusted"] = map(percent, figures["trusted"])
+    columns["States"] = [state_bar(row) for _, row in figures.iterrows()]
+    return table({**columns, **(more or {})}) + key(STATE_COLOURS)
 
 
 def _makeup(results: AnnData, column: str) -> Markup:
@@ -150,7 +153,7 @@ def slides_in_one_file(results: AnnData) -> Section | None:
     parts = {name: AnnData(obs=results.obs[slides == name], uns={"risk": {}}) for name in slides.categories}
     figures = pd.DataFrame(map(overview, parts.values()), list(parts))
     makeup = _makeup(results, results.uns["risk"]["params"]["library_key"])
-    return Section.of("Slide by slide", table(_comparison(figures, "Slide")), key(STATE_COLOURS), makeup)
+    return Section.of("Slide by slide", _comparison(figures, "Slide"), makeup)
 
 
 def cohort(results: AnnData) -> list[Section]:
@@ -159,19 +162,14 @@ def cohort(results: AnnData) -> list[Section]:
         results.uns["run"]["slides"].astype({"slide": str, "verdict": str, "failure": str}).set_index("slide")
     )
     failed, done = slides.loc[slides["failure"] != "", "failure"], slides[slides["failure"] == ""]
-    rows = _comparison(done, "Slide")
-    if results.uns["run"]["linked"]:
-        rows["Details"] = [
-            Markup('<a href="{}/report.html">Report</a>').format(folder) for folder in done["folder"]
-        ]
-    parts: list[Markup | str] = [table(rows), key(STATE_COLOURS)]
+    links = {"Details": map(Markup('<a href="{}/report.html">Report</a>').format, done["folder"])}
+    parts: list[Markup | str] = [_comparison(done, "Slide", links if results.uns["run"]["linked"] else None)]
     if len(failed):
         listed = bullets(f"{name}: {failure}" for name, failure in failed.items())
         parts.insert(
             0, tag("div", tag("b", "These slides could not be analysed"), listed, kind="verdict poor")
         )
-    ranked = "ReliST flags the same share of every slide, so the states cannot show which slides are better."
-    parts += [explain_states(results) if "expected_error" in results.obs else ranked, risk_maps(results)]
+    parts += [explain_states(results), risk_maps(results)]
     if (results.obs["risk_state"] != "trusted").any():
         parts += [tag("h3", "Why spots were flagged"), reasons(results)]
     return [Section.of("Can I trust this?", *parts), Section.of("Slide by slide", _makeup(results, "slide"))]
@@ -192,16 +190,18 @@ def tools(results: AnnData) -> list[Section]:
 
 
 def _agreement(figures: pd.DataFrame, each: dict[str, AnnData]) -> Section:
-    rows, first = _comparison(figures, "Tool"), next(iter(each.values()))
-    rows["Distance from the tools' mean"] = figures["disagreement"].map(percent)
+    first = next(iter(each.values()))
     votes = np.round(100 * first.obs["consensus_fraction"])
     agreeing = pl.spatial(first, votes, title="Tools that agree (%)", vmin=0, vmax=100, **drawing(first))
-    agreed = pl.spatial(first, "consensus_type", title="Main type, by majority", **drawing(first))
     means = pd.DataFrame({tool: get_shares(scored).mean() for tool, scored in each.items()}).T.fillna(0)
+    options: dict[str, Any] = drawing(first) | {"colours": pl.type_colours(means) | {"uncertain": OTHER}}
+    agreed = pl.spatial(first, "consensus_type", title="Main type, by majority", **options)
     return Section.of(
         "The tools compared",
-        table(rows),
-        key(STATE_COLOURS),
+        _comparison(
+            figures, "Tool", {"Distance from the tools' mean": map(percent, figures["disagreement"])}
+        ),
+        explain_states(first),
         "Tools that share a reference also share its faults, so agreement does not prove them right.",
         maps_of(
             first,

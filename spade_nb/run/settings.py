@@ -71,7 +71,7 @@ class Settings(BaseModel):
     domain_method: Literal["mixture", "spagcn"] = _setting("mixture", "how domains are found")
     domain_key: str | None = _setting(None, "a column of your own regions, to use as the domains")
     method: Literal["spade_plus", "spade", "nnls"] = _setting("spade_plus", "how spots are fitted")
-    shares: Literal["cells", "rna"] = _setting("cells", "whether to report shares of cells or of RNA")
+    shares: Literal["cells", "rna"] = _setting("cells", "whether shares are of the cells or of the RNA")
     fit_options: Options = _setting({}, "further options of the method, such as SPADE's")
 
     estimates: Files = _setting([], "other tools' results, to audit")

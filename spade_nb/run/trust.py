@@ -98,6 +98,8 @@ def _headline(results: AnnData) -> list[Markup | str]:
 
 def explain_states(results: AnnData) -> str:
     "What the expected error and the states mean, in a reader's words."
+    if "expected_error" not in results.obs:
+        return "ReliST flags the same share every time, so these states cannot show which row is best."
     tolerance = results.uns["risk"]["params"]["tolerance"]
     return (
         "Each spot holds a mixture of cell types. Its expected error is the share of its "
@@ -130,8 +132,8 @@ def reasons(results: AnnData, column: str = "risk_reason", title: str = "Reason"
     counts = (
         results.obs.loc[results.obs["risk_state"] != "trusted", column].value_counts().loc[lambda n: n > 0]
     )
-    rows = {"Spots": counts.map("{:,}".format), "Share of all spots": (counts / results.n_obs).map(meter)}
-    return table(pd.DataFrame(rows).rename_axis(title))
+    shares = map(meter, counts / results.n_obs)
+    return table({title: counts.index, "Spots": map("{:,}".format, counts), "Share of all spots": shares})
 
 
 def trust(results: AnnData, title: str = "Can I trust this?") -> Section:
@@ -159,31 +161,37 @@ def typical_intervals(results: AnnData) -> pd.DataFrame:  # Types by `lower`, `s
     return pd.DataFrame({name: values.where(shares >= 0.05).median() for name, values in tables.items()})
 
 
+def _interval_text(lower: float, share: float, upper: float) -> str:
+    return "–" if np.isnan(lower) else f"{percent(share)} ({percent(lower)} to {percent(upper)})"
+
+
+def _type_verdicts(results: AnnData, types: list[str]) -> list[Markup]:
+    verdicts = results.uns["risk"]["types"].astype(str).set_index("type")
+    known_as = match_types(types, list(verdicts.index), json.loads(results.uns["run"]["label_map"]))
+    rows = verdicts.reindex([known_as[name] for name in types], fill_value="").itertuples()
+    return [badge(row.verdict) + " " + row.limit for row in rows]
+
+
 def type_table(results: AnnData) -> Markup:
     "A row for each type, the commonest first."
     means, colours = get_shares(results).mean().sort_values(ascending=False), pl.type_colours(results)
-    rows = pd.DataFrame(
-        {"Mean share": [meter(share, colours[name]) for name, share in means.items()]}, means.index
-    )
+    types, fit = list(means.index), results.uns["proportions"]
+    columns = {"Cell type": types, "Mean share": [meter(means[name], colours[name]) for name in types]}
     if "proportions_lower" in results.obsm:
-        typical = typical_intervals(results).dropna().map(percent)
-        rows["Typical error bar, where found"] = (
-            typical["share"] + " (" + typical["lower"] + " to " + typical["upper"] + ")"
-        )
+        typical = typical_intervals(results).loc[types].to_numpy()
+        columns["Typical error bar, where found"] = [_interval_text(*row) for row in typical]
     if "types" in results.uns["risk"]:
-        verdicts = results.uns["risk"]["types"].astype(str).set_index("type")
-        known_as = match_types(
-            list(means.index), list(verdicts.index), json.loads(results.uns["run"]["label_map"])
-        )
-        verdicts = verdicts.reindex(list(known_as.values()), fill_value="")
-        rows["Verdict"] = [badge(row.verdict) + " " + row.limit for row in verdicts.itertuples()]
-    record = results.uns["proportions"]
-    if "cells_per_type" in record and record["cells_per_type"]["cells"].any():
-        rows["Reference cells"] = record["cells_per_type"].set_index("type")["cells"].map("{:,}".format)
-    if "driver_genes" in record:
-        genes = record["driver_genes"].astype(str).groupby("type")["gene"]
-        rows["Main genes"] = genes.agg(lambda names: ", ".join(names.head(3)))
-    return table(rows.fillna("–").rename_axis("Cell type"))
+        columns["Verdict"] = _type_verdicts(results, types)
+    if "cells_per_type" in fit and fit["cells_per_type"]["cells"].any():
+        columns["Reference cells"] = [
+            f"{n:,}" for n in fit["cells_per_type"].set_index("type").loc[types, "cells"]
+        ]
+    if "driver_genes" in fit:
+        genes = fit["driver_genes"]
+        columns["Main genes"] = [
+            ", ".join(genes.loc[genes["type"] == name, "gene"].head(3)) for name in types
+        ]
+    return table(columns)
 
 
 def two_spots(results: AnnData) -> Markup:

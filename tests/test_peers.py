@@ -6,6 +6,9 @@ import pytest
 
 from spade_nb import InputError
 from spade_nb.peers.adapters import PEERS, fit_peer, run_peer
+from spade_nb.peers.cases import fresh_case
+from spade_nb.peers.checks import case_error
+from spade_nb.peers.compare import mean_error
 from spade_nb.simulate.example import example_tissue
 
 SHORT_RUNS = {
@@ -62,3 +65,15 @@ def test_signature_table_is_refused(tissue):
     table = pd.DataFrame(np.random.default_rng(0).gamma(1, size=(80, 2)), spots.var_names, ["a", "b"])
     with pytest.raises(InputError, match="needs single cells"):
         run_peer("flashdeconv", spots, table, labels_key=None)
+
+
+@pytest.mark.parametrize(
+    ("name", "unseen_donor"),
+    [("hypothalamus_shallow", "1"), ("bulb_dissociated", "WT2"), ("bulb_from_scrna", None)],
+)
+def test_fresh_case_can_be_solved_from_other_cells(name, unseen_donor, data_folder):
+    case = fresh_case(name)
+    assert unseen_donor not in set(case.reference.obs["donor"])
+    assert set(case.truth) <= set(case.reference.obs["cell_type"])
+    np.testing.assert_allclose(case.truth.sum(axis=1), 1)
+    assert case_error(case) < 0.75 * mean_error(0 * case.truth + case.truth.mean(), case.truth)

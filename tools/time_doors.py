@@ -45,7 +45,7 @@ def door(name: str, *arguments: Any, **options: Any) -> tuple[str, Callable[[], 
 
 def command(*arguments: str | Path) -> Callable[[], object]:
     program = Path(sys.executable).with_name("spade-nb")
-    return partial(subprocess.run, [program, *arguments], check=True, capture_output=True)
+    return partial(subprocess.run, [program, *arguments], check=True, stdout=subprocess.DEVNULL)
 
 
 def analysis_doors(spots: Any, cells: Any, folder: Path) -> Doors:
@@ -108,10 +108,10 @@ def plot_doors(spots: Any) -> Doors:
 
 def command_doors(folder: Path) -> Doors:
     inputs = [folder / "spots.h5ad", folder / "cells.h5ad"]
-    options = ["--labels-key", "cell_type", "--out"]
+    options = ["--quiet", "--labels-key", "cell_type", "--out"]
     yield "spade-nb run --no-report", command("run", *inputs, *options, folder / "bare", "--no-report")
     yield "spade-nb run", command("run", *inputs, *options, folder / "run")
-    yield "spade-nb audit", command("audit", folder / "estimates.csv", *inputs, *options, folder / "audit")
+    yield "spade-nb audit", command("audit", *inputs, folder / "estimates.csv", *options, folder / "audit")
     yield door("read_settings", folder / "run/parameters.yaml")
     yield door("run_job", folder / "bare/parameters.yaml", quiet=True)
 
@@ -123,7 +123,8 @@ def slide_doors(size: dict[str, Any]) -> Doors:
         spots.write_h5ad(folder / "spots.h5ad")
         cells.write_h5ad(folder / "cells.h5ad")
         spots.obsm["truth"].to_csv(folder / "estimates.csv")
-        means = cells.to_df().groupby(cells.obs["cell_type"], observed=True).mean()
+        counts = pd.DataFrame(cells.X.toarray(), cells.obs_names, cells.var_names)
+        means = counts.groupby(cells.obs["cell_type"], observed=True).mean()
         means.T.to_csv(folder / "signatures.csv")
         yield from analysis_doors(spots, cells, folder)
         yield from tissue_doors(spots)

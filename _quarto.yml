@@ -53,6 +53,7 @@ website:
           - simulate/slides.ipynb
           - simulate/squares.ipynb
           - simulate/pseudo_spots.ipynb
+          - simulate/hd_folder.ipynb
       - section: "2. Reading and checking"
         contents:
           - read/files.ipynb
@@ -83,14 +84,16 @@ website:
           - reference/order.ipynb
       - section: "4. Domains"
         contents:
+          - domains/find.ipynb
           - domains/graph.ipynb
+          - domains/tiles.ipynb
           - domains/genes.ipynb
-          - domains/sketch.ipynb
           - domains/smooth.ipynb
           - domains/mixture.ipynb
-          - domains/tiles.ipynb
+          - domains/sketch.ipynb
           - domains/cohort.ipynb
-          - domains/find.ipynb
+          - domains/colour.ipynb
+          - domains/spagcn.ipynb
       - section: "5. SPADE as published"
         contents:
           - published/signatures.ipynb
@@ -130,6 +133,7 @@ website:
           - plots/accuracy.ipynb
           - plots/findings.ipynb
           - plots/trust.ipynb
+          - plots/explore.ipynb
       - section: "8. Tissue analyses"
         contents:
           - tissue/shares.ipynb
@@ -175,6 +179,11 @@ website:
       - section: "12. Can I trust this map?"
         contents:
           - risk/score.ipynb
+          - risk/calibrated.ipynb
+          - risk/twin.ipynb
+          - risk/forecast.ipynb
+          - risk/verdict.ipynb
+          - risk/calibration.ipynb
       - section: "Studies"
         contents:
           - studies/benchmark.ipynb
@@ -183,6 +192,8 @@ website:
           - studies/kidney.ipynb
           - studies/dlpfc.ipynb
           - studies/real_sections.ipynb
+          - studies/domains.ipynb
+          - studies/visium_hd.ipynb
       - section: "Public data"
         contents:
           - datasets/catalogue.ipynb

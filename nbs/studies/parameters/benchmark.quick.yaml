@@ -1,0 +1,2 @@
+parameter_set: quick
+show_stored: true

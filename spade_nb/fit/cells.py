@@ -188,7 +188,7 @@ def count_cells(
     unit: np.ndarray,  # Types by spots: one cell's share of the RNA
     most_cells: int,  # The most cells of one type to consider
     stand_in: np.ndarray | None = None,  # From an earlier call on the same spots; overwritten
-    sweeps: int = 2,
+    sweeps: int = 1,
 ) -> CellCounts:
     "How many cells of each type are in each spot?"
     n_types, n_spots = linear.shape

@@ -108,7 +108,7 @@ def evidence(
 def squared_residuals(
     expectation: Expectation, seen: np.ndarray, depth: np.ndarray, shares: np.ndarray
 ) -> np.ndarray:
-    "Modules by spots: each squared miss over its variance, capped at 30. The arguments are those of `evidence`."
+    "Modules by spots: each squared miss over its variance, up to 30. Takes the arguments of `evidence`."
     weights, misses = evidence_weights(expectation, seen, depth, shares)
     misses -= weights * (expectation.mean.T @ shares)
     misses *= misses

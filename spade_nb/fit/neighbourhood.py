@@ -34,20 +34,24 @@ def neighbourhood_prior(
     around: np.ndarray,  # Their means over each spot's neighbours, the spot left out
 ) -> tuple[np.ndarray, np.ndarray]:  # Each spot's predicted shares, and each type's reliance on neighbours
     "Predict each spot's shares from the spots around it."
-    overall = shares.mean(axis=0, dtype=float).astype(np.float32)
-    own, near = shares - overall, around - overall
-    near[np.diff(graph.indptr) == 0] = 0
-    wide = neighbour_means(graph, near, own_weight=0)
+    overall = (np.ones(len(shares)) @ shares / len(shares)).astype(np.float32)
+    near, wide = np.empty_like(around), neighbour_means(graph, around, own_weight=0)
 
     def products(rows: slice) -> np.ndarray:
-        echo = np.zeros(rows.stop - rows.start, np.float32)
+        echo, own = np.zeros(rows.stop - rows.start, np.float32), shares[rows] - overall
         _echo(graph.indptr, graph.indices, rows.start, echo)
-        wide[rows] -= echo[:, None] * own[rows]
-        pairs = (near, near), (near, wide), (wide, wide), (near, own), (wide, own)
-        return np.array([np.einsum("sk,sk->k", a[rows], b[rows]) for a, b in pairs], float)
+        linked = np.diff(graph.indptr[rows.start : rows.stop + 1])[:, None] > 0
+        one = near[rows] = (around[rows] - overall) * linked
+        two = wide[rows] = (wide[rows] - overall - echo[:, None] * own) * linked
+        pairs = (one, one), (one, two), (two, two), (one, own), (two, own)
+        return np.array([np.einsum("sk,sk->k", a, b) for a, b in pairs], float)
 
-    sums = np.sum(map_chunks(products, len(own), 8192), axis=0)
-    sums += 0.02 * sums.mean(axis=1, keepdims=True)  # a type with little signal borrows the others' slopes
+    sums = np.sum(map_chunks(products, len(shares), 4096), axis=0)
     slopes = solve_nonnegative(sums[[[0, 1], [1, 2]]].T, sums[3:].T, tolerance=1e-6)
     slopes = (slopes / np.maximum(slopes.sum(axis=1, keepdims=True) / 0.95, 1)).astype(np.float32)
-    return np.maximum(overall + near * slopes[:, 0] + wide * slopes[:, 1], 0), slopes.sum(axis=1)
+
+    def predict(rows: slice) -> None:
+        near[rows] = np.maximum(overall + near[rows] * slopes[:, 0] + wide[rows] * slopes[:, 1], 0)
+
+    map_chunks(predict, len(shares), 4096)
+    return near, slopes.sum(axis=1)

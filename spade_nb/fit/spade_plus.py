@@ -67,10 +67,12 @@ def _count(
     flat = np.float32(min(0.05 + 1.25 * model.platform.mismatch, 0.9))
     prior = (1 - flat) * as_shares(predicted) + flat / n_types
     fractions, stand_in = as_shares(rna / sizes), None
-    for _ in range(2):
+    for sweeps in (1, 2):
         hessians, linear = evidence(model.expectation, seen, depth, rna, TRUST)
         unit = sizes * ((rna.sum(axis=0) + 1e-3) / (n_cells * (sizes * fractions).sum(axis=0)))
-        belief = count_cells(hessians, linear, n_cells * prior, n_types * prior, unit, most_cells, stand_in)
+        belief = count_cells(
+            hessians, linear, n_cells * prior, n_types * prior, unit, most_cells, stand_in, sweeps
+        )
         rna, fractions, stand_in = (rna + belief.rna) / 2, as_shares(belief.mean), belief.stand_in
     return belief
 

@@ -20,38 +20,46 @@ def _excess(
     starts: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,
-    places: np.ndarray,  # Each column's row of `profiles`, or -1
-    profiles: np.ndarray,  # Genes by types
-    weights: np.ndarray,
-    amounts: np.ndarray,  # Spots by types
+    places: np.ndarray,  # Each column's row of `profiles`
+    profiles: np.ndarray,  # Genes by types, in eights
+    weights: np.ndarray,  # One per column; 0 leaves it out
+    amounts: np.ndarray,  # Spots by types, in eights
     by_spot: np.ndarray,
     by_gene: np.ndarray,
 ) -> None:
     for row in range(len(by_spot)):
-        total = 0.0
+        total, spot = 0.0, amounts[row]
         for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            place = places[np.uint32(columns[at])]
-            if place >= 0:
-                gene, expected = np.uint32(place), np.float32(0)
-                for k in range(profiles.shape[1]):
-                    expected += amounts[row, k] * profiles[gene, k]
-                excess = weights[gene] * max(
-                    values[at] - expected - expected - np.sqrt(expected), np.float32(0)
-                )
-                total += excess
-                by_gene[gene] += excess
+            column, expected = np.uint32(columns[at]), np.float32(0)
+            gene = places[column]
+            for block in range(len(spot)):
+                for k in range(8):
+                    expected += spot[block, k] * profiles[gene, block, k]
+            excess = weights[column] * max(
+                values[at] - expected - expected - np.sqrt(expected), np.float32(0)
+            )
+            total += excess
+            by_gene[gene] += excess
         by_spot[row] = total
+
+
+def _in_eights(table: np.ndarray) -> np.ndarray:
+    "Pad the types to whole blocks of eight, which the processor multiplies at a stroke."
+    return np.pad(table, ((0, 0), (0, -table.shape[1] % 8))).reshape(len(table), -1, 8)
 
 
 def unexplained(
     inputs: Inputs,
     model: Model,
     rna: np.ndarray,  # Spots by types: fitted shares of RNA, NaN where there is no fit
+    all_platform: bool = False,  # Apply the platform factors in full, for a slide that lacks no type
     n_genes: int = 30,  # How many genes to name
 ) -> tuple[np.ndarray, pd.DataFrame]:  # A score per spot, and the genes behind the scores
     "The share of each spot's counts that no mixture of the reference's types accounts for."
     shift, mean = model.platform.shift, model.profiles.mean
-    profiles = (mean + FLOOR * mean.mean(axis=0)) * model.platform.factors ** (shift / (shift + 0.5))
+    profiles = (mean + FLOOR * mean.mean(axis=0)) * model.platform.factors ** (
+        1 if all_platform else shift / (shift + 0.5)
+    )
     profiles = np.ascontiguousarray(profiles.T, np.float32)
     rna, slide = rna.astype(np.float32, copy=False), inputs.slide
     fitted = ~np.isnan(rna[:, 0])
@@ -62,20 +70,12 @@ def unexplained(
     amounts *= np.float32(model.totals.sum() / model.depth.sum(dtype=float))
     weights = (0.1 + 0.9 * np.maximum(1 - expected / (model.totals + 1), 0) ** 2).astype(np.float32)
     places, by_spot = inputs.places(inputs.match.spots, model.genes), np.empty(len(rna))
+    rows_of = (np.where(places >= 0, places, np.arange(len(places))) % len(weights)).astype(np.uint32)
+    known = rows_of, _in_eights(profiles), weights[places] * (places >= 0)
 
     def add(rows: slice) -> np.ndarray:
         by_gene, starts = np.zeros(len(weights)), slide.indptr[rows.start : rows.stop + 1]
-        _excess(
-            starts,
-            slide.indices,
-            slide.data,
-            places,
-            profiles,
-            weights,
-            amounts[rows],
-            by_spot[rows],
-            by_gene,
-        )
+        _excess(starts, slide.indices, slide.data, *known, _in_eights(amounts[rows]), by_spot[rows], by_gene)
         return by_gene
 
     by_gene = np.sum(map_chunks(add, len(rna), max(512, len(rna) // 16)), axis=0)

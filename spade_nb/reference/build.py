@@ -104,8 +104,8 @@ def _from_cells(
 def _check_types(types: list[str], source: str) -> None:
     if not 2 <= len(types) <= MAX_TYPES:
         raise InputError(
-            f"{source} gives {len(types):,} cell types ({examples(types) or 'none'}), and 2 to {MAX_TYPES} are "
-            "needed. Check that it names the cell types, and merge fine ones if there are too many."
+            f"{source} gives {len(types):,} cell types ({examples(types) or 'none'}), and 2 to {MAX_TYPES} "
+            "are needed. Check that it names the cell types, and merge fine ones if there are too many."
         )
 
 # %% ../../nbs/reference/build.ipynb #c6
@@ -118,7 +118,7 @@ def _from_signatures(table: pd.DataFrame) -> Reference:
     faulty = ~(np.isfinite(values) & (values >= 0)).all(axis=1) | (values.sum(axis=1) == 0)
     if faulty.any():
         raise InputError(
-            f"In the signature table, {examples(table.columns[faulty])} hold text, missing or negative values, or "
+            f"In the signature table, {examples(table.columns[faulty])} hold text, gaps, negative values or "
             "only zeros. Give mean expression, unlogged and unscaled, with the genes as the index."
         )
     if table.columns.has_duplicates:
@@ -129,8 +129,8 @@ def _from_signatures(table: pd.DataFrame) -> Reference:
     if np.ptp(totals) < 0.01 * totals.mean():
         notes.append(
             notice(
-                "Every signature has the same total, so the table says nothing about cell size and the results "
-                "are shares of RNA. For cell fractions, give mean raw counts per cell."
+                "Every signature has the same total, so the table says nothing about cell size and the "
+                "results are shares of RNA. For cell fractions, give mean raw counts per cell."
             )
         )
     var, rows = pd.DataFrame(index=table.index.map(str)), np.arange(len(types))
@@ -153,8 +153,8 @@ def build_reference(
         return _from_signatures(source)
     if not isinstance(source, AnnData):
         raise InputError(
-            f"The reference is a {type(source).__name__}. Give labelled cells as an AnnData (`read_reference` "
-            "opens a file), or a DataFrame of genes by types."
+            f"The reference is a {type(source).__name__}. Give labelled cells as an AnnData "
+            "(`read_reference` opens a file), or a DataFrame of genes by types."
         )
     about = source.uns.get("spade_nb_reference")
     if about is None:

@@ -113,15 +113,13 @@ class Inputs:
         "The same, with the types in an order that their counts decide, so that their names cannot matter."
         shown = self.gene_totals > 0
         if not shown.any():
-            raise InputError(
-                "The spots have no counts on any gene of the reference. Check that both hold counts."
-            )
+            raise InputError("The spots have no counts on any gene of the reference. Check both objects.")
         weights = np.append(shown * (1 + shown.cumsum() / shown.sum()), 0)[self.match.reference]
         keys = np.bincount(self.cell_type, self.reference.counts @ weights.astype(np.float32))
         if not keys.all():
             raise InputError(
-                f"The reference's {examples(np.array(self.types)[keys == 0])} have no counts on any gene that "
-                "the spots show, so they cannot be looked for. Remove these types, or use more genes."
+                f"The reference's {examples(np.array(self.types)[keys == 0])} have no counts on any gene "
+                "that the spots show, so they cannot be looked for. Remove these types, or use more genes."
             )
         order = np.argsort(keys, kind="stable")
         types, cell_type = [self.types[k] for k in order], np.argsort(order)[self.cell_type]

@@ -6,8 +6,8 @@
 __all__ = ['DOUBT', 'ErrorBars', 'risk_states', 'error_bars']
 
 # %% ../../nbs/risk/calibrated.ipynb #c2
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,14 @@ from ..fit.spade_plus import Fit, fit_graph, fit_spots
 from ..fit.unexplained import unexplained
 from ..read.positions import Positions
 from ..reference.inputs import Inputs
-from .forecast import Clues, expected_miss, quantile, train_forecaster
+from spade_nb.risk.forecast import (
+    Clues,
+    Forecaster,
+    expected_miss,
+    expected_share,
+    quantile,
+    train_forecaster,
+)
 from .states import STATES
 from .twin import Twin, make_twins
 from .verdict import SCARCE_CELLS, explained_variation, foreignness, slide_verdict, type_verdicts
@@ -32,9 +39,9 @@ class ErrorBars:
     "What `score_risk` stores. The tables have the estimate's rows and columns."
 
     obs: pd.DataFrame  # risk, expected_error, risk_state and risk_reason
-    lower: pd.DataFrame
-    upper: pd.DataFrame
-    presence: pd.DataFrame
+    lower: pd.DataFrame | None  # The three are `None` for a signature table
+    upper: pd.DataFrame | None
+    presence: pd.DataFrame | None
     summary: dict[str, Any]
 
 
@@ -62,17 +69,24 @@ def _training_set(twins: list[Twin], model: Model, shares: str) -> tuple[Clues, 
     return joined[fitted], truth[fitted]
 
 
+def _at_depth(scores: np.ndarray, depth: np.ndarray, level: float, wanted: np.ndarray) -> np.ndarray:
+    "A quantile of `scores` among spots about as deep as each of `wanted`."
+    order = np.lexsort([scores, depth])
+    order = order[~np.isnan(scores[order])]
+    groups = np.array_split(order, min(10, 1 + len(order) // 30))
+    middles = [np.median(depth[rows]) for rows in groups]
+    return np.interp(wanted, middles, [np.quantile(scores[rows], level) for rows in groups])
+
+
 def _missing_share(scores: np.ndarray, depth: np.ndarray, twins: list[Twin]) -> np.ndarray:
     "The part of each spot that may belong to no type of the reference."
-    twin_depth, twin_scores = (
-        np.concatenate([getattr(twin, name) for twin in twins]) for name in ("depth", "unexplained")
+    on_twins = np.hstack([[twin.unexplained, twin.depth] for twin in twins])
+    by_chance, everywhere = (
+        _at_depth(on_twins[0], on_twins[1], 0.5, depth),
+        _at_depth(scores, depth, 0.2, depth),
     )
-    order = np.argsort(twin_depth)
-    groups = np.array_split(order[~np.isnan(twin_scores[order])], 10)
-    depths, usual = zip(
-        *((np.median(twin_depth[rows]), np.quantile(twin_scores[rows], 0.9)) for rows in groups)
-    )
-    return np.clip(3 * (scores - np.interp(depth, depths, usual)), 0, 0.6).astype(np.float32)
+    usual = np.maximum(by_chance, 0.7 * everywhere)
+    return np.clip(0.03 * (scores - 2.5 * usual) / (usual + 0.003), 0, 0.7).astype(np.float32)
 
 
 def _reasons(
@@ -96,7 +110,43 @@ def _reasons(
     codes = np.select(list(causes.values()), range(len(causes)), len(causes))
     return pd.Categorical.from_codes(codes, [*causes, "several types in uncertain shares"])
 
-# %% ../../nbs/risk/calibrated.ipynb #c4
+# %% ../../nbs/risk/calibrated.ipynb #c5
+class _Reading(NamedTuple):
+    "What is read off the curves. The tables are spots by types."
+
+    lower: np.ndarray
+    upper: np.ndarray
+    presence: np.ndarray
+    miss: np.ndarray  # Of the estimate that is being judged
+    mean: np.ndarray
+
+
+def _read_forecast(
+    forecaster: Forecaster,
+    ours: Clues,
+    other: Clues,  # From the fit without the platform correction
+    unknown: np.ndarray,  # Each spot's belief in "could be anything"
+    given: np.ndarray,  # The estimate that is being judged
+) -> _Reading:
+    other = replace(other, estimate=np.clip(ours.estimate + 1.7 * (other.estimate - ours.estimate), 0, 1))
+    scored = ~np.isnan(given[:, 0] + other.estimate[:, 0])
+    reading = _Reading(*np.full((5, *given.shape), np.nan, np.float32))
+
+    def read(chunk: slice) -> None:
+        rows = chunk.start + np.flatnonzero(scored[chunk])
+        curves = (1 - DOUBT) * forecaster(ours[rows]) + DOUBT * forecaster(other[rows])
+        curves += unknown[rows, None] * (1 / given.shape[1] - curves)
+        # An interval that reaches 1 can miss on one side only, so that side gets the whole 10%.
+        below = np.where(curves[-1] > 0.05, np.float32(0.1), np.float32(0.05))
+        reading.lower[rows] = np.minimum(quantile(curves, below), ours.estimate[rows])
+        reading.upper[rows] = np.maximum(quantile(curves, 0.95), ours.estimate[rows])
+        reading.presence[rows], reading.miss[rows] = curves[0], expected_miss(curves, given[rows])
+        reading.mean[rows] = expected_share(curves)
+
+    map_chunks(read, len(given), max(16384 // given.shape[1], 64), "Error bars")
+    return reading
+
+# %% ../../nbs/risk/calibrated.ipynb #c6
 @one_blas_thread()
 def error_bars(
     inputs: Inputs,
@@ -108,69 +158,56 @@ def error_bars(
     rng: int = 0,
 ) -> ErrorBars:
     "Expected errors, 90% intervals and chances of presence, from the spots and the reference alone."
-    inputs = inputs.by_content()
-    model, graph = learn_model(inputs, rng=rng), fit_graph(positions)
-    fit, plain = fit_spots(inputs, model, graph), ["platform", "residuals"]
-    uncorrected = fit_spots(inputs, learn_model(inputs, plain, rng), graph)
-    scores, twins = unexplained(inputs, model, fit.rna)[0], make_twins(inputs, model, fit, graph, rng)
-    forecaster = train_forecaster(*_training_set(twins, model, shares))
-    ours, other = (_clues(result, model, shares) for result in (fit, uncorrected))
-    other.estimate[:] = np.clip(ours.estimate + 1.7 * (other.estimate - ours.estimate), 0, 1)
-    explained, n_types = explained_variation(inputs, model), len(inputs.types)
-    verdict, verdict_text = slide_verdict(explained, model.platform.shift, len(model.genes))
-    foreign = max(foreignness(explained, model.platform.shift), 0.5 * (verdict == "poor"))
-    unknown = 1 - (1 - foreign) * (1 - _missing_share(scores, model.depth, twins))
+    inputs, graph = inputs.by_content(), fit_graph(positions)
+    model, uncorrected = learn_model(inputs, rng=rng), learn_model(inputs, ["platform", "residuals"], rng)
+    fit = fit_spots(inputs, model, graph)
+    ours, other = _clues(fit, model, shares), _clues(fit_spots(inputs, uncorrected, graph), model, shares)
+    twins = make_twins(inputs, model, fit, graph, rng)
 
-    given = estimate.reindex(columns=inputs.types, fill_value=0).to_numpy(np.float32)
-    scored = (
-        ~np.isnan(given[:, 0] + ours.estimate[:, 0] + other.estimate[:, 0])
-        & estimate.notna().all(axis=1).to_numpy()
+    explained, shift = explained_variation(inputs, model), model.platform.shift
+    verdict, verdict_text = slide_verdict(explained, shift, len(model.genes))
+    foreign = max(foreignness(explained, shift), 0.5 * (verdict == "poor"))
+    missing = _missing_share(unexplained(inputs, model, fit.rna)[0], model.depth, twins)
+    unknown = 1 - (1 - foreign) * (1 - missing)
+
+    given = estimate.reindex(columns=inputs.types, fill_value=0).to_numpy(np.float32, copy=True)
+    given[estimate.isna().any(axis=1)] = np.nan
+    reading = _read_forecast(
+        train_forecaster(*_training_set(twins, model, shares)), ours, other, unknown, given
     )
-    lower, upper, presence, miss, mean = np.full((5, *given.shape), np.nan, np.float32)
-
-    def forecast(chunk: slice) -> None:
-        rows = chunk.start + np.flatnonzero(scored[chunk])
-        curves = (1 - DOUBT) * forecaster(ours[rows]) + DOUBT * forecaster(other[rows])
-        curves += unknown[rows, None] * (1 / n_types - curves)
-        below = np.where(
-            curves[-1] > 0.05, np.float32(0.1), 0.05
-        )  # an interval that reaches 1 can only miss low
-        lower[rows] = np.minimum(quantile(curves, below), ours.estimate[rows])
-        upper[rows] = np.maximum(quantile(curves, 0.95), ours.estimate[rows])
-        presence[rows], miss[rows] = curves[0], expected_miss(curves, given[rows])
-        mean[rows] = expected_miss(curves, 0 * given[rows])
-
-    map_chunks(forecast, len(given), max(8192 // n_types, 64), "Error bars")
     outside = np.clip(1 - given.sum(axis=1), 0, 1)  # on types that the reference does not have
-    expected = np.clip((miss.sum(axis=1, dtype=float) + outside) / 2, 0, 1)
-    states, rivals = risk_states(expected, tolerance), lookalikes(inputs, model)
-    if verdict == "poor":
-        states[:] = "review"
+    expected = np.clip((reading.miss.sum(axis=1, dtype=float) + outside) / 2, 0, 1)
+    states = risk_states(expected, 0 if verdict == "poor" else tolerance)
+
+    scored, rivals = ~np.isnan(expected), lookalikes(inputs, model)
     causes = {
         "": np.asarray(states == "trusted"),
-        "no estimate": estimate.isna().any(axis=1).to_numpy(),
+        "no estimate": np.isnan(given[:, 0]),
         "no counts on informative genes": ~scored,
         "poor fit to the reference": unknown > expected / 3,
         "estimate at odds with the counts": np.abs(given - ours.estimate).sum(axis=1) / 2 > 0.7 * expected,
     }
-    reasons = _reasons(inputs, model, rivals, miss.argmax(axis=1), causes).remove_unused_categories()
+    reasons = _reasons(inputs, model, rivals, reading.miss.argmax(axis=1), causes).remove_unused_categories()
     obs = {"risk": expected, "expected_error": expected, "risk_state": states, "risk_reason": reasons}
 
-    means = (table[scored].sum(axis=0, dtype=float) / max(scored.sum(), 1) for table in (given, mean, miss))
+    means = (
+        np.add.reduce(part, 0, float, where=scored[:, None]) / max(scored.sum(), 1)
+        for part in (given, reading.mean, reading.miss)
+    )
     summary = {
         "verdict": verdict,
         "verdict_text": verdict_text,
         "types": type_verdicts(inputs, rivals, *means),
-    }
-    summary |= {
         "explained_variation": explained,
-        "platform_shift": model.platform.shift,
+        "platform_shift": shift,
         "notes": _notes(inputs, shares),
     }
-    tables = (
-        pd.DataFrame(table, estimate.index, inputs.types, dtype=float).reindex(columns=estimate.columns)
-        for table in (lower, upper, presence)
-    )
+
+    def table(values: np.ndarray) -> pd.DataFrame | None:
+        labelled = pd.DataFrame(values, estimate.index, inputs.types, dtype=float)
+        return labelled.reindex(columns=estimate.columns) if inputs.has_cells else None
+
+    tables = table(reading.lower), table(reading.upper), table(reading.presence)
     return ErrorBars(pd.DataFrame(obs, estimate.index), *tables, summary)
 
 
@@ -178,7 +215,8 @@ def _notes(inputs: Inputs, shares: str) -> list[str]:
     notes = ["The error bars refer to shares of RNA."] if shares == "rna" else []
     if not inputs.has_cells:
         notes.append(
-            "A signature table does not show how cells or donors vary, so the error bars assume a typical "
-            "amount. Trust their ranking of spots more than their size; single cells would measure it."
+            "A signature table does not show how cells or donors vary. The expected errors assume a typical "
+            "amount, so trust their ranking more than their size. Intervals and chances of presence would "
+            "not hold and are left out: they need single cells."
         )
     return notes

@@ -17,7 +17,7 @@ from ..core.chunks import map_chunks
 from ..fit.model import Model, learn_model
 from ..fit.spade_plus import Fit, fit_spots
 from ..fit.unexplained import unexplained
-from ..read.counts import row_totals
+from ..read.counts import csr_from, row_totals
 from ..read.genes import GeneMatch
 from ..reference.build import Reference
 from ..reference.inputs import Inputs
@@ -61,7 +61,7 @@ def _cells(inputs: Inputs, model: Model, random: np.random.Generator) -> Referen
         kind = np.arange(n_types).repeat(60)
         rates = model.profiles.mean[kind] * random.gamma(1, size=(len(kind), len(model.genes)))
         rates *= (2000 * model.profiles.size / model.profiles.size.mean())[kind, None] * random.gamma(
-            3, 1 / 3, (len(kind), 1)
+            2, 1 / 2, (len(kind), 1)
         )
         counts, donor = sparse.csr_matrix(random.poisson(rates), dtype=np.float32), 0 * kind
     totals = row_totals(counts)
@@ -98,9 +98,9 @@ def _draw_types(
 def _distortion(model: Model, random: np.random.Generator) -> np.ndarray:
     "Types by genes: what a reference cell's counts are multiplied by on the twin."
     shift, mean = model.platform.shift, model.profiles.mean
-    noise = np.exp(random.normal(0, np.sqrt(0.2 * shift + 0.02), mean.shape))
+    noise = np.exp(random.normal(0, np.sqrt(0.03 * shift + 0.08), mean.shape))
     factors = model.platform.factors * noise
-    sizes = model.sizes / model.profiles.size * np.exp(random.normal(0, np.sqrt(0.05 * shift), len(mean)))
+    sizes = model.sizes / model.profiles.size * np.exp(random.normal(0, np.sqrt(0.07 * shift), len(mean)))
     return factors * (sizes * (mean @ model.platform.factors) / (mean * factors).sum(axis=1))[:, None]
 
 
@@ -108,12 +108,12 @@ def _rates(
     model: Model, pool: Reference, members: sparse.csr_matrix, depth: np.ndarray, factors: np.ndarray
 ) -> np.ndarray:
     "Spots by genes: the expected counts of spots made of the `pool`'s cells."
-    counts = pool.counts.copy()
-    counts.data *= factors[pool.cell_type.repeat(np.diff(counts.indptr)), counts.indices]
+    used = np.unique(members.indices)
+    summed = members[:, used] @ (pool.counts[used].toarray() * factors[pool.cell_type[used]])
     sequenced = members @ (np.eye(len(factors))[pool.cell_type] * pool.totals[:, None])
-    kept = ((1 + depth / (sequenced.sum(axis=1) + 1e-9)) ** -0.22).astype(np.float32)[:, None]
+    kept = ((1 + depth / (sequenced.sum(axis=1) + 1e-9)) ** -0.16).astype(np.float32)[:, None]
     means = model.profiles.mean / model.profiles.mean.sum(axis=1, keepdims=True) * factors
-    rates = kept * (members @ counts).toarray() + np.matmul((1 - kept) * sequenced, means, dtype=np.float32)
+    rates = kept * summed + np.matmul((1 - kept) * sequenced, means, dtype=np.float32)
     rates *= (depth / (rates.sum(axis=1) + 1e-30))[:, None]
     return rates
 
@@ -129,7 +129,9 @@ def _simulate(
 ) -> tuple[Any, np.ndarray, np.ndarray]:
     "The twin's counts, and each spot's true cells and RNA by type."
     random, n_held = np.random.default_rng(seed), np.bincount(pool.cell_type)
-    spot, kind, luck = _draw_types((fit.fractions[rows] + fit.first[rows]) / 2, fit.n_cells[rows], random)
+    stray = 5 / (len(model.depth) + 20)  # a tiny slide shows too few mixtures to learn from
+    fractions = (1 - stray) * (0.8 * fit.fractions[rows] + 0.2 * fit.first[rows]) + stray / len(n_held)
+    spot, kind, luck = _draw_types(fractions, fit.n_cells[rows], random)
     member = (np.cumsum(n_held) - n_held)[kind] + (luck * n_held[kind]).astype(int)
     members = sparse.csr_matrix((np.ones(len(spot), np.float32), (spot, member)), (len(rows), n_held.sum()))
     depth = model.depth[rows] * model.totals.sum() / model.depth.sum(dtype=float)
@@ -139,7 +141,9 @@ def _simulate(
     )
     is_type = np.eye(len(n_held))[pool.cell_type]
     rna = members @ (is_type * (pool.totals[:, None] + 1e-9)) * model.sizes / model.profiles.size
-    return sparse.csr_matrix(counts), members @ is_type, rna
+    at = np.flatnonzero(counts > 0)
+    starts = np.searchsorted(at, np.arange(len(counts) + 1) * counts.shape[1])
+    return csr_from(counts.ravel()[at], at % counts.shape[1], starts, counts.shape[1]), members @ is_type, rna
 
 # %% ../../nbs/risk/twin.ipynb #c7
 def make_twins(
@@ -161,6 +165,6 @@ def make_twins(
         learned = learn_model(twin, rng=rng)
         result = fit_spots(twin, learned, links)
         numbers, rna = (amounts / amounts.sum(axis=1, keepdims=True) for amounts in (numbers, rna))
-        return Twin(result, numbers, rna, learned.depth, unexplained(twin, learned, result.rna)[0])
+        return Twin(result, numbers, rna, learned.depth, unexplained(twin, learned, result.rna, True)[0])
 
     return map_chunks(make, N_TWINS, 1, "Fitting twins")

@@ -41,16 +41,18 @@ def explained_variation(inputs: Inputs, model: Model) -> float:
 
 def foreignness(explained: float, shift: float) -> float:
     "From 0, no sign of a wrong reference, to 1, no sign of a right one."
-    return float(np.clip((0.42 - explained) / 0.2, 0, 1) * np.clip((shift - 0.4) / 0.6, 0, 1))
+    unexplaining = np.clip((0.42 - explained) / 0.2, 0, 1) * np.clip((shift - 0.4) / 0.6, 0, 1)
+    return float(np.clip(max(unexplaining, (shift - 1.8) / 3), 0, 1))
 
 
 def slide_verdict(explained: float, shift: float, n_genes: int) -> tuple[str, str]:
     "`good`, `fair` or `poor`, and why."
-    facts = f"Its types explain {explained:.0%} of the differences between spots, and the platform shift is {shift:.2f}"
+    facts = f"Its types explain {explained:.0%} of the differences between spots, "
+    facts += f"and the platform shift is {shift:.2f}"
     if foreignness(explained, shift) >= 0.5 or (n_genes < 30 and shift > 1):
         return "poor", (
-            f"This reference does not suit this tissue, so no spot is trusted. {facts}, on {n_genes:,} genes. "
-            "Use cells from the same tissue and species."
+            f"This reference does not suit this tissue, so no spot is trusted. {facts}, "
+            f"on {n_genes:,} genes. Use cells from the same tissue and species."
         )
     if shift > 0.5 or explained < 0.42:
         return "fair", (

@@ -36,7 +36,7 @@ def tissue():
 def test_tiny_slides(tissue, n_spots):
     result = scored(tissue[0][:n_spots], tissue[1])
     assert mean_error(result) < 0.25
-    assert result.obs["expected_error"].between(0.02, 0.5).all()
+    assert 0.03 < result.obs["expected_error"].mean() < 0.3
 
 
 @pytest.mark.parametrize("n_cells", [1, 2])

@@ -12,6 +12,7 @@ from spade_nb.peers.compare import mean_error
 from spade_nb.simulate.example import example_tissue
 
 SHORT_RUNS = {
+    "flashdeconv": {},
     "tacco": {},
     "tangram": {"epochs": 100, "n_markers": 10, "refits": 2},
     "cell2location": {"epochs": 5, "draws": 5},

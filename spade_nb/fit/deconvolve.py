@@ -131,7 +131,7 @@ def deconvolve(
     | Reference,  # Labelled cells, a genes-by-types table, or a built reference
     *,
     labels_key: str | None = None,  # The reference's column of cell types
-    donor_key: str | None = None,  # The reference's column of donors
+    donor_key: str | None = None,  # The reference's column of donors, which `method="spade"` averages over
     method: Literal["spade_plus", "spade", "nnls"] = "spade_plus",
     shares: Literal["cells", "rna"] = "cells",  # Fractions of the cells, or of the RNA
     library_key: str | None = None,  # The column that tells slides apart

@@ -57,6 +57,16 @@ def test_names_and_order_of_types(tissue, result):
     assert_same(analyse(spots, cells), result, names)
 
 
+def test_names_of_genes(tissue, result):
+    renamed = [data.copy() for data in tissue]
+    for data in renamed:
+        data.var_names = [name[::-1] for name in data.var_names]
+    spots = spade.deconvolve(*renamed, copy=True, **KEYS)
+    spade.score_risk(spots, renamed[1], **KEYS)
+    np.testing.assert_allclose(spots.obsm["proportions"], result.obsm["proportions"], atol=1e-3)
+    np.testing.assert_allclose(spots.obs["risk"], result.obs["risk"], atol=0.005)
+
+
 @pytest.mark.parametrize("scale", [1e-6, 37.5])
 def test_units_of_the_coordinates(tissue, result, scale):
     spots = tissue[0].copy()

@@ -77,8 +77,8 @@ def learn_model(
     slide, totals = inputs.slide, inputs.gene_totals
     raw = measure_profiles(inputs, totals > 0)
     genes = _abundant_genes(raw, totals)
-    places = inputs.places(inputs.match.spots, np.flatnonzero(raw.mean.any(axis=0)))
-    depth, keys = inputs.row_sums(slide, places >= 0), content_keys(slide, places, rng)
+    marks = np.append(np.where(raw.mean.any(axis=0), totals.round(), -1), -1).astype(int)[inputs.match.spots]
+    depth, keys = inputs.row_sums(slide, marks >= 0), content_keys(slide, marks, rng)
     typical, totals = float(np.median(depth[depth > 0])), totals[genes]
 
     profiles = raw.take(genes)

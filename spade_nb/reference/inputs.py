@@ -110,21 +110,23 @@ class Inputs:
         return self.on_shared_genes(sums, self.match.spots)[0]
 
     def by_content(self) -> "Inputs":
-        "The same, with the types in an order that their counts decide, so that their names cannot matter."
+        "The same, with types and genes in an order that their counts decide, so that names cannot matter."
         shown = self.gene_totals > 0
         if not shown.any():
             raise InputError("The spots have no counts on any gene of the reference. Check both objects.")
-        weights = np.append(shown * (1 + shown.cumsum() / shown.sum()), 0)[self.match.reference]
-        keys = np.bincount(self.cell_type, self.reference.counts @ weights.astype(np.float32))
+        keys = self.profiles @ np.log1p(self.gene_totals)
         if not keys.all():
             raise InputError(
                 f"The reference's {examples(np.array(self.types)[keys == 0])} have no counts on any gene "
                 "that the spots show, so they cannot be looked for. Remove these types, or use more genes."
             )
-        order = np.argsort(keys, kind="stable")
-        types, cell_type = [self.types[k] for k in order], np.argsort(order)[self.cell_type]
-        ranked = replace(self, reference=replace(self.reference, types=types, cell_type=cell_type))
-        vars(ranked)["gene_totals"] = self.gene_totals  # spares a second pass over the slide
+        types = np.argsort(keys, kind="stable")
+        genes = np.lexsort([np.log(2 + np.arange(len(types))) @ self.profiles[types], self.gene_totals])
+        names, cell_type = [self.types[k] for k in types], np.argsort(types)[self.cell_type]
+        places = self.places(self.match.spots, genes), self.places(self.match.reference, genes)
+        match = GeneMatch(self.genes[genes], *places, self.match.notes)
+        ranked = Inputs(self.slide, replace(self.reference, types=names, cell_type=cell_type), match)
+        vars(ranked)["gene_totals"] = self.gene_totals[genes]  # spares a second pass over the slide
         return ranked
 
     @cached_property

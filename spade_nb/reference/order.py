@@ -33,7 +33,7 @@ def _keyed_sums(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, key
 
 def content_keys(
     counts: sparse.csr_matrix,  # Spots or cells by genes
-    gene_positions: np.ndarray | None = None,  # Each column's place in the canonical order, or -1 to skip it
+    gene_positions: np.ndarray | None = None,  # A number for each column that no shuffle changes; -1 skips it
     rng: int = 0,  # Another seed gives another shuffle
 ) -> np.ndarray:  # One 64-bit key per row
     "A pseudo-random key for each row that depends only on its counts."

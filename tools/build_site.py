@@ -97,6 +97,7 @@ def executed(page: Path, parameter_set: str) -> NotebookNode:
             progress_bar=False,
             start_timeout=300,
             config=sockets,
+            extra_arguments=["--log-level=CRITICAL"],  # a kernel logs an error when it is shut down
             resources={"metadata": {"path": str(COPY / page.parent)}},  # `cwd=` would move every thread
         )
 

@@ -6,7 +6,6 @@
 __all__ = ['parse', 'main']
 
 # %% ../../nbs/run/cli.ipynb #c2
-import atexit
 import os
 import signal
 import sys
@@ -223,11 +222,9 @@ def main(arguments: Sequence[str] | None = None) -> int:  # The exit status
     except OSError as error:
         cause = f"{os.strerror(error.errno)} ({error.filename or 'while writing'})" if error.errno else error
         status, message = 1, f"Stopped: {cause}\nAny earlier results are unchanged."
-        if arguments is None:  # after a failed write, HDF5's own clean-up would crash the process
-            atexit.register(os._exit, status)
     finally:
         signal.signal(signal.SIGTERM, usual)
-    print(f"spade-nb: {message}", file=sys.stderr, flush=True)
+    print(f"spade-nb: {message}", file=sys.stderr)
     return status
 
 # %% ../../nbs/run/cli.ipynb #c14

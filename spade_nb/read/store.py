@@ -6,6 +6,7 @@
 __all__ = ['FORMAT_VERSION', 'whole_file', 'write_results', 'read_results', 'write_table']
 
 # %% ../../nbs/read/store.ipynb #c2
+import io
 import json
 import os
 import re
@@ -20,6 +21,7 @@ import h5py
 import numpy as np
 import pandas as pd
 from anndata import AnnData, read_h5ad
+from anndata.io import write_elem
 
 from ..core.messages import InputError
 from .counts import check_size
@@ -96,6 +98,33 @@ def _restore_columns(group: h5py.Group, originals: dict[str, str]) -> None:
             group.attrs["column-order"] = columns
 
 # %% ../../nbs/read/store.ipynb #c8
+class _Shield(io.FileIO):
+    "A file that raises a failed write only when it is left. HDF5 can crash the process if it sees one."
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data).cast("B")
+        try:
+            while rest and not self.failure:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failure = error
+        return len(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = self.failure or error
+            return size or 0
+
+    def __exit__(self, *_: Any) -> None:
+        self.close()
+        if self.failure:
+            raise self.failure
+
+
 def write_results(adata: AnnData, path: str | Path) -> None:
     "Save `adata` as an `.h5ad` file, whole or not at all, whatever its labels. `adata` is not changed."
     originals: dict[str, str] = {}
@@ -114,11 +143,14 @@ def write_results(adata: AnnData, path: str | Path) -> None:
     parts = {slot: _storable(_rename(getattr(adata, slot), stand_in)) for slot in ("obs", "var", *_SLOTS)}
     parts["uns"]["spade_nb"] = {"format_version": FORMAT_VERSION, "renamed": json.dumps(originals)}
     saved = AnnData(adata.X, raw=adata.raw, **parts)
-    with whole_file(path) as partial:
-        saved.write_h5ad(partial)
+    saved.strings_to_categoricals()
+    with whole_file(path) as partial, _Shield(partial, "w+") as target, h5py.File(target, "w") as file:
+        write_elem(file, "/", saved)
+        for absent in {"X", "raw"} & set(file):
+            if getattr(saved, absent) is None:
+                del file[absent]
         if originals:
-            with h5py.File(partial, "r+") as file:
-                _restore_columns(file, originals)
+            _restore_columns(file, originals)
 
 
 def read_results(path: str | Path) -> AnnData:

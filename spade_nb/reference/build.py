@@ -17,6 +17,7 @@ from scipy import sparse
 from ..core.messages import InputError, examples, notice
 from ..read.counts import get_counts, row_totals
 from ..read.labels import get_labels
+from ..read.store import write_results
 
 FORMAT_VERSION = 1
 MAX_TYPES = 200
@@ -41,14 +42,17 @@ class Reference:
         "The number of rows behind each type."
         return pd.Series(np.bincount(self.cell_type), self.types, name="cells")
 
+    @property
+    def holds_reads(self) -> bool:
+        "Whether cells have so many counts that these must be reads, as from Smart-seq, and not molecules."
+        return self.has_cells and bool(np.median(self.totals) > 200_000)
+
     def __repr__(self) -> str:
         source = f"{len(self.cell_type):,} cells" if self.has_cells else "a signature table"
         return f"Reference of {len(self.types)} types and {len(self.var):,} genes, from {source}"
 
     def save(self, path: str | Path) -> None:
         "Write an `.h5ad` file, which `read_reference` opens and every function takes with no further keys."
-        from spade_nb.read.store import whole_file
-
         obs = pd.DataFrame(
             {
                 "cell_type": pd.Categorical.from_codes(self.cell_type, self.types),
@@ -57,9 +61,7 @@ class Reference:
             index=np.arange(len(self.donor)).astype(str),
         )
         about = {"format_version": FORMAT_VERSION, "has_cells": self.has_cells, "notes": self.notes}
-        with whole_file(path) as draft:
-            stored = AnnData(self.counts, obs=obs, var=self.var.copy(), uns={"spade_nb_reference": about})
-            stored.write_h5ad(draft, compression="gzip")
+        write_results(AnnData(self.counts, obs=obs, var=self.var, uns={"spade_nb_reference": about}), path)
 
 # %% ../../nbs/reference/build.ipynb #c4
 def _from_cells(

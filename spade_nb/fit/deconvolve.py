@@ -75,6 +75,11 @@ def _default(
             f"Slide and reference differ in platform (shift {model.platform.shift:.2f}), so "
             f"{model.size_exponent:.0%} of the cell-size correction was applied."
         )
+        if inputs.reference.holds_reads:
+            notes.append(
+                "The reference holds reads, not molecules, and so says little about cell size. Large cells, "
+                "such as neurons, are probably overcounted. A droplet reference would measure the sizes."
+            )
     reliance = _by_type(pd.DataFrame({"type": inputs.types, "on_neighbours": fit.reliance}))
     details = {"notes": notes, "reliance": reliance, "size_exponent": model.size_exponent}
     return _Estimate(fit.rna if shares == "rna" else fit.fractions, fit.rna, fit.presence > 0.5, details)

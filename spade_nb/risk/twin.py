@@ -95,12 +95,17 @@ def _draw_types(
     return spot, kind, random.random(jitter.shape)[spot, place]
 
 
-def _distortion(model: Model, random: np.random.Generator) -> np.ndarray:
-    "Types by genes: what a reference cell's counts are multiplied by on the twin."
+def _distortion(model: Model, reads: bool, rng: int, fold: int) -> np.ndarray:
+    "Types by genes: what a reference cell's counts are multiplied by. Twins come in pairs of opposite luck."
+    random, sign = np.random.default_rng([rng, fold // 2, 0]), (-1) ** fold
     shift, mean = model.platform.shift, model.profiles.mean
-    noise = np.exp(random.normal(0, np.sqrt(0.03 * shift + 0.08), mean.shape))
-    factors = model.platform.factors * noise
-    sizes = model.sizes / model.profiles.size * np.exp(random.normal(0, np.sqrt(0.07 * shift), len(mean)))
+    factors = model.platform.factors * np.exp(
+        sign * random.normal(0, np.sqrt(0.08 + 0.03 * shift), mean.shape)
+    )
+    size_doubt = 0.07 * shift + (0.4 * min(shift, 1) ** 2 if reads else 0)
+    sizes = (
+        model.sizes / model.profiles.size * np.exp(sign * random.normal(0, np.sqrt(size_doubt), len(mean)))
+    )
     return factors * (sizes * (mean @ model.platform.factors) / (mean * factors).sum(axis=1))[:, None]
 
 
@@ -125,7 +130,7 @@ def _some(cells: Reference, rows: np.ndarray) -> Reference:
 
 
 def _simulate(
-    model: Model, fit: Fit, rows: np.ndarray, pool: Reference, seed: list[int]
+    model: Model, fit: Fit, rows: np.ndarray, pool: Reference, reads: bool, seed: list[int]
 ) -> tuple[Any, np.ndarray, np.ndarray]:
     "The twin's counts, and each spot's true cells and RNA by type."
     random, n_held = np.random.default_rng(seed), np.bincount(pool.cell_type)
@@ -135,7 +140,7 @@ def _simulate(
     member = (np.cumsum(n_held) - n_held)[kind] + (luck * n_held[kind]).astype(int)
     members = sparse.csr_matrix((np.ones(len(spot), np.float32), (spot, member)), (len(rows), n_held.sum()))
     depth = model.depth[rows] * model.totals.sum() / model.depth.sum(dtype=float)
-    rates = _rates(model, pool, members, depth, _distortion(model, random).astype(np.float32))
+    rates = _rates(model, pool, members, depth, _distortion(model, reads, *seed).astype(np.float32))
     counts = np.array(
         [np.random.default_rng([*seed, row]).poisson(rate) for row, rate in enumerate(rates)], np.float32
     )
@@ -159,7 +164,9 @@ def make_twins(
     def make(folds: slice) -> Twin:
         rows, links = _twin_spots(np.roll(order, folds.start * len(order) // N_TWINS), graph)
         held = _held_out(cells, folds.start)
-        counts, numbers, rna = _simulate(model, fit, rows, _some(cells, held), [rng, folds.start])
+        counts, numbers, rna = _simulate(
+            model, fit, rows, _some(cells, held), inputs.reference.holds_reads, [rng, folds.start]
+        )
         lone = np.bincount(cells.cell_type)[cells.cell_type] == 1  # a type's only cell must serve twice
         twin = Inputs(counts, _some(cells, ~held | lone), GeneMatch(cells.var.index, genes, genes, []))
         learned = learn_model(twin, rng=rng)

@@ -28,6 +28,7 @@ COPY = BUILD / "_nbs"  # where notebooks run, so that what they write stays out 
 DIRECTIVE = re.compile(r"^#\s*\|\s*(default_exp .*|export[is]?( .*)?)$\n?", re.MULTILINE)
 HIDDEN = re.compile(r"^#\s*\|\s*hide\s*$", re.MULTILINE)
 WARNING = re.compile(r"^\S.*?:\d+: (\w+(?:Warning|Notice)): (.*)$", re.MULTILINE)
+NUMPY_SCALAR = re.compile(r"np\.(?:float|int)\d+\(([^()]*)\)")
 TITLE = re.compile(r"\A# (.+)\n*(?:> (.+))?")
 
 
@@ -61,6 +62,8 @@ def shown_outputs(outputs: list[NotebookNode]) -> list[NotebookNode]:
     "Keep results and the package's notices, drop progress bars, and refuse any other warning."
     shown = []
     for output in outputs:
+        if output.output_type == "execute_result" and "text/plain" in output.data:
+            output.data["text/plain"] = NUMPY_SCALAR.sub(r"\1", output.data["text/plain"])
         if output.get("name") == "stderr":
             for category, message in WARNING.findall(output.text):
                 if category != "InputNotice":
@@ -75,6 +78,8 @@ def presentable(notebook: NotebookNode) -> NotebookNode:
     "The executed notebook as readers see it: all code shown, exported or not, without nbdev's directives."
     header, notebook.cells[0].source = front_matter(notebook.cells[0].source)
     for cell in notebook.cells:
+        if {"parameters", "injected-parameters"} & set(cell.metadata.get("tags", [])):
+            cell.source = f"#| code-fold: false\n{cell.source}"
         cell.metadata = {}
         if cell.cell_type == "code":
             cell.source = "" if HIDDEN.search(cell.source) else DIRECTIVE.sub("", cell.source).strip()

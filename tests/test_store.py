@@ -79,14 +79,14 @@ def test_untidy_objects_are_saved_and_left_alone(tmp_path):
 
 
 def test_a_full_disk_leaves_the_earlier_file(tmp_path, monkeypatch):
-    def fill_up(self, path):
-        Path(path).write_bytes(b"half")
+    def fill_up(file, *_):
+        file["half"] = np.zeros(1000)
         raise OSError(errno.ENOSPC, "No space left on device")
 
     path = tmp_path / "results.h5ad"
     spade.write_results(small_result(["T", "B"]), path)
     before = path.read_bytes()
-    monkeypatch.setattr(AnnData, "write_h5ad", fill_up)
+    monkeypatch.setattr("spade_nb.read.store.write_elem", fill_up)
     with pytest.raises(OSError, match="No space"):
         spade.write_results(small_result(["X", "Y"]), path)
     assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == before

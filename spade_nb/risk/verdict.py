@@ -52,7 +52,7 @@ def slide_verdict(explained: float, shift: float, n_genes: int) -> tuple[str, st
     if foreignness(explained, shift) >= 0.5 or (n_genes < 30 and shift > 1):
         return "poor", (
             f"This reference does not suit this tissue, so no spot is trusted. {facts}, "
-            f"on {n_genes:,} genes. Use cells from the same tissue and species, with every type that it holds."
+            f"on {n_genes:,} genes. Use cells from the same tissue and species, with all of its types."
         )
     if shift > 0.5 or explained < 0.42:
         return "fair", (

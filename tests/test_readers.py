@@ -93,7 +93,7 @@ WRITERS = {
     "a bare title": lambda table: "Supplementary table 2, exported 1 May\n\n" + table.to_csv(sep="\t"),
     "comments": lambda table: "# sample A\n# mouse\n" + table.to_csv(),
     "a separator hint": lambda table: "sep=;\n" + table.to_csv(sep=";"),
-    "trailing separators": lambda table: table.to_csv(lineterminator=",\n"),
+    "trailing separators": lambda table: table.to_csv().replace("\n", ",\n"),
 }
 
 

@@ -160,7 +160,8 @@ def read_results(path: str | Path) -> AnnData:
         with h5py.File(path) as file:
             version = file["uns/spade_nb/format_version"][()] if "uns/spade_nb/format_version" in file else 0
             index = file["obs"].attrs.get("_index")  # absent from the oldest files
-            if n_rows := index and getattr(file["obs"][index], "size", 0):
+            names = index and file["obs"].get(f"{index}/values", file["obs"][index])  # nullable, or plain
+            if n_rows := getattr(names, "size", 0):
                 check_size((n_rows, 1), f"file {path.name}")
         if version > FORMAT_VERSION:
             raise InputError(f"{path} is in format {version}, newer than {FORMAT_VERSION}. Upgrade spade_nb.")

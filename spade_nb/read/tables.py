@@ -115,7 +115,7 @@ def table_parts(path: Path, header: bool | None = None, text: bool = False) -> I
                 converters={0: _tidy},
                 dtype=dict.fromkeys(range(1, layout.n_fields), object) if text else None,
                 keep_default_na=False,
-                na_values=MISSING,
+                na_values=dict.fromkeys(range(1, layout.n_fields), MISSING),  # "NA" is a fine name
                 low_memory=False,
                 chunksize=max(1, _CELLS_AT_ONCE // layout.n_fields),
             ):

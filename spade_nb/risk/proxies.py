@@ -78,7 +78,7 @@ def proxy_aucs(
     proxies: pd.DataFrame,  # Spots by proxies
     sections: ArrayLike | None = None,
 ) -> pd.DataFrame:  # Columns section, proxy, score, extreme_auc and all_spot_auc
-    "How well each score finds each proxy's worst tenth against its best tenth, and its worst fifth among all."
+    "How well each score finds each proxy's worst tenth against its best, and its worst fifth among all."
     rows, sections = [], np.full(len(scores), "all") if sections is None else np.asarray(sections)
     for section in np.unique(sections):
         for proxy, values in proxies[sections == section].items():

@@ -24,7 +24,7 @@ def pair_rows(n_types: int) -> np.ndarray:
 
 def chunk_size(n_types: int) -> int:
     "How many spots' packed matrices fit in a core's cache."
-    return int(np.clip(2**18 // n_types**2 // 64 * 64, 128, 1024))
+    return int(np.clip(2**18 // n_types**2 // 64 * 64, 128, 640))
 
 
 @kernel

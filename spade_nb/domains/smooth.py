@@ -28,7 +28,7 @@ def smooth_components(
 
     def project(axes: np.ndarray) -> np.ndarray:
         weights = (axes * scale).astype(np.float32)
-        scores = np.concatenate(map_chunks(lambda rows: table[rows] @ weights, n_spots, 1024))
+        scores = np.concatenate(map_chunks(lambda rows: table[rows] @ weights, n_spots, 640))
         return scores - scores.mean(axis=0)
 
     def smoothed(scores: np.ndarray) -> np.ndarray:
@@ -37,7 +37,7 @@ def smooth_components(
 
     def turn(axes: np.ndarray) -> np.ndarray:
         scores = smoothed(project(axes))
-        products = map_chunks(lambda rows: scores[rows].T @ table[rows], n_spots, 1024)
+        products = map_chunks(lambda rows: scores[rows].T @ table[rows], n_spots, 640)
         return np.linalg.qr(np.sum(products, axis=0).T * scale)[0]
 
     axes = np.random.default_rng(rng).normal(size=(n_genes, min(n_components + 16, n_genes)))

@@ -59,7 +59,7 @@ class _Estimate:
     "One method's answer. The tables are spots by types."
 
     shares: np.ndarray  # Of cells or of RNA, as asked
-    rna: np.ndarray  # On any scale
+    rna: np.ndarray
     present: np.ndarray
     details: dict[str, Any]
 
@@ -185,9 +185,8 @@ def deconvolve(
                 else _published(spots, named, where | {"layer": layer}, shares=shares, rng=rng, **options)
             )
             table = table[:, pd.Index(named.types).get_indexer(inputs.types)]
-            estimate = _Estimate(
-                table, table * model.profiles.size ** (shares == "cells"), table >= PRESENT, details
-            )
+            rna = table * model.profiles.size ** (shares == "cells")
+            estimate = _Estimate(table, rna / rna.sum(axis=1, keepdims=True), table >= PRESENT, details)
         _store(spots, inputs, model, estimate, key_added)
 
     params = dict(method=method, shares=shares, layer=layer, gene_key=gene_key, rng=rng, **cells, **where)

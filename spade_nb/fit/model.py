@@ -20,11 +20,11 @@ from .platform import Platform, learn_platform
 from .residuals import learn_from_residuals
 from ..read.genes import take_genes
 from ..reference.inputs import Inputs
-from ..reference.order import content_keys, lowest_keys
+from ..reference.order import keys_and_totals, lowest_keys
 from ..reference.profiles import Profiles, denoise_profiles, measure_profiles
 
 PARTS = ("denoising", "platform", "residuals", "cell_size", "whole_cells", "neighbourhood")
-POOL_GENES, FITTED_GENES, SAMPLED_SPOTS = 4000, 1500, 1000
+POOL_GENES, FITTED_GENES, SAMPLED_SPOTS = 4000, 1500, 640
 FEWEST_SPOTS = 20  # to learn from residuals
 
 
@@ -78,7 +78,7 @@ def learn_model(
     raw = measure_profiles(inputs, totals > 0)
     genes = _abundant_genes(raw, totals)
     marks = np.append(np.where(raw.mean.any(axis=0), totals.round(), -1), -1).astype(int)[inputs.match.spots]
-    depth, keys = inputs.row_sums(slide, marks >= 0), content_keys(slide, marks, rng)
+    keys, depth = keys_and_totals(slide, marks, rng)
     typical, totals = float(np.median(depth[depth > 0])), totals[genes]
 
     profiles = raw.take(genes)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.chunks import kernel, map_chunks
+from .cells import TRACE
 from .evidence import FLOOR
 from .model import Model
 from ..reference.inputs import Inputs
@@ -20,32 +21,36 @@ def _excess(
     starts: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,
-    places: np.ndarray,  # Each column's row of `profiles`
-    profiles: np.ndarray,  # Genes by types, in eights
-    weights: np.ndarray,  # One per column; 0 leaves it out
-    amounts: np.ndarray,  # Spots by types, in eights
+    places: np.ndarray,  # Each column's place among the model's genes, or -1
+    profiles: np.ndarray,  # Types by genes
+    weights: np.ndarray,
+    amounts: np.ndarray,  # Spots by types
     by_spot: np.ndarray,
     by_gene: np.ndarray,
 ) -> None:
+    room = len(places) + 1
+    genes, seen, expected = np.empty(room, np.uint32), np.empty(room, np.float32), np.empty(room, np.float32)
     for row in range(len(by_spot)):
-        total, spot = 0.0, amounts[row]
-        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            column, expected = np.uint32(columns[at]), np.float32(0)
-            gene = places[column]
-            for block in range(len(spot)):
-                for k in range(8):
-                    expected += spot[block, k] * profiles[gene, block, k]
-            excess = weights[column] * max(
-                values[at] - expected - expected - np.sqrt(expected), np.float32(0)
-            )
-            total += excess
-            by_gene[gene] += excess
+        n = np.uint64(0)
+        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):  # keep the model's genes
+            place = places[np.uint32(columns[at])]
+            genes[n], seen[n], expected[n] = place, values[at], 0
+            n += np.uint64(place >= 0)
+        for k in range(len(profiles)):
+            amount, profile = amounts[row, k], profiles[k]
+            if amount > 0:
+                for at in range(n):
+                    expected[at] += amount * profile[genes[at]]
+        for at in range(n):
+            seen[at] -= expected[at] + expected[at] + np.sqrt(expected[at])
+        total, n_over = 0.0, np.uint64(0)
+        for at in range(n):  # keep those in excess
+            genes[n_over], seen[n_over] = genes[at], seen[at]
+            n_over += np.uint64(seen[at] > 0)
+        for at in range(n_over):
+            total += weights[genes[at]] * seen[at]
+            by_gene[genes[at]] += weights[genes[at]] * seen[at]
         by_spot[row] = total
-
-
-def _in_eights(table: np.ndarray) -> np.ndarray:
-    "Pad the types to whole blocks of eight, which the processor multiplies at a stroke."
-    return np.pad(table, ((0, 0), (0, -table.shape[1] % 8))).reshape(len(table), -1, 8)
 
 
 def unexplained(
@@ -60,22 +65,27 @@ def unexplained(
     profiles = (mean + FLOOR * mean.mean(axis=0)) * model.platform.factors ** (
         1 if all_platform else shift / (shift + 0.5)
     )
-    profiles = np.ascontiguousarray(profiles.T, np.float32)
-    rna, slide = rna.astype(np.float32, copy=False), inputs.slide
-    fitted = ~np.isnan(rna[:, 0])
-    amounts = rna * (model.depth / (rna @ profiles.sum(axis=0)))[:, None]
-    amounts[~fitted] = 0
-    expected = profiles @ amounts.sum(axis=0, dtype=float)
-    expected *= model.totals.sum() / expected.sum()
-    amounts *= np.float32(model.totals.sum() / model.depth.sum(dtype=float))
+    profiles, slide, fitted = np.ascontiguousarray(profiles, np.float32), inputs.slide, ~np.isnan(rna[:, 0])
+    amounts = np.fmax(rna - TRACE / 2, 0, dtype=np.float32)  # traces would cost time and change nothing
+    counts = model.depth * np.float32(model.totals.sum() / model.depth.sum(dtype=float))
+    amounts *= (counts / (amounts @ profiles.sum(axis=1) + 1e-12))[:, None]
+    expected = (np.ones(len(rna)) @ amounts) @ profiles + 1e-12
     weights = (0.1 + 0.9 * np.maximum(1 - expected / (model.totals + 1), 0) ** 2).astype(np.float32)
     places, by_spot = inputs.places(inputs.match.spots, model.genes), np.empty(len(rna))
-    rows_of = (np.where(places >= 0, places, np.arange(len(places))) % len(weights)).astype(np.uint32)
-    known = rows_of, _in_eights(profiles), weights[places] * (places >= 0)
 
     def add(rows: slice) -> np.ndarray:
         by_gene, starts = np.zeros(len(weights)), slide.indptr[rows.start : rows.stop + 1]
-        _excess(starts, slide.indices, slide.data, *known, _in_eights(amounts[rows]), by_spot[rows], by_gene)
+        _excess(
+            starts,
+            slide.indices,
+            slide.data,
+            places,
+            profiles,
+            weights,
+            amounts[rows],
+            by_spot[rows],
+            by_gene,
+        )
         return by_gene
 
     by_gene = np.sum(map_chunks(add, len(rna), max(512, len(rna) // 16)), axis=0)

@@ -12,7 +12,7 @@ import numpy as np
 from anndata import AnnData
 from scipy import sparse
 
-from ..core.chunks import kernel, map_chunks
+from ..core.chunks import kernel, map_chunks, rows_per_chunk
 from ..core.messages import InputError, examples, notice
 from .transforms import diagnose, sample_rows
 
@@ -56,14 +56,19 @@ def csr_from(values: np.ndarray, columns: np.ndarray, starts: np.ndarray, n_gene
 def _tally(starts: np.ndarray, columns: np.ndarray, values: np.ndarray) -> tuple[int, int, int, int]:
     "How many entries are not finite, not positive, fractional, and out of order."
     invalid = not_positive = fractional = unsorted = 0
-    for value in values[starts[0] : starts[-1]]:
-        invalid += not abs(value) < np.inf
-        not_positive += value <= 0
-        fractional += value != np.floor(value)
     for row in range(len(starts) - 1):
-        genes = columns[starts[row] : starts[row + 1]]
+        genes, counts = columns[starts[row] : starts[row + 1]], values[starts[row] : starts[row + 1]]
+        doubtful = False
+        for at in range(len(counts)):
+            doubtful |= (counts[at] != np.floor(counts[at])) | (counts[at] <= 0) | (counts[at] == np.inf)
         for at in range(len(genes) - 1):
-            unsorted += genes[at] >= genes[at + 1]
+            doubtful |= genes[at] >= genes[at + 1]
+        if doubtful:  # rare, so the quick look above spares the counting
+            for at in range(len(counts)):
+                invalid += not abs(counts[at]) < np.inf
+                not_positive += counts[at] <= 0
+                fractional += counts[at] != np.floor(counts[at])
+                unsorted += at > 0 and genes[at - 1] >= genes[at]
     return invalid, not_positive, fractional, unsorted
 
 
@@ -71,7 +76,7 @@ def _survey(counts: sparse.csr_matrix) -> np.ndarray:
     def tally(rows: slice) -> tuple[int, int, int, int]:
         return _tally(counts.indptr[rows.start : rows.stop + 1], counts.indices, counts.data)
 
-    return np.sum(map_chunks(tally, counts.shape[0], size=2048), axis=0)
+    return np.sum(map_chunks(tally, counts.shape[0], rows_per_chunk(counts)), axis=0)
 
 
 class _NotCounts(InputError):
@@ -203,5 +208,9 @@ def _sum_rows(starts: np.ndarray, values: np.ndarray, totals: np.ndarray) -> Non
 def row_totals(counts: sparse.csr_matrix) -> np.ndarray:
     "The sum of each row, as float64."
     totals = np.empty(counts.shape[0])
-    map_chunks(lambda rows: _sum_rows(counts.indptr[rows.start :], counts.data, totals[rows]), len(totals))
+    map_chunks(
+        lambda rows: _sum_rows(counts.indptr[rows.start :], counts.data, totals[rows]),
+        len(totals),
+        rows_per_chunk(counts),
+    )
     return totals

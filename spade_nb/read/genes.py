@@ -17,7 +17,7 @@ import pandas as pd
 from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy import sparse
 
-from ..core.chunks import kernel, map_chunks
+from ..core.chunks import kernel, map_chunks, rows_per_chunk
 from ..core.messages import InputError, examples, notice
 from .counts import csr_from
 
@@ -294,10 +294,10 @@ def take_genes(
         )
 
     starts = np.zeros(n_rows + 1, dtype=np.int32)
-    map_chunks(count, n_rows, size=1024)
+    map_chunks(count, n_rows, rows_per_chunk(counts))
     np.cumsum(starts, out=starts)
     columns, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
-    map_chunks(move, n_rows, size=1024)
+    map_chunks(move, n_rows, rows_per_chunk(counts))
     taken = csr_from(values, columns, starts, n_genes)
     taken.has_canonical_format = True
     return taken

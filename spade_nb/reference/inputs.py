@@ -55,7 +55,7 @@ def group_sums(
         )
         return sums
 
-    first, *others = map_chunks(add, len(groups), max(2048, -(-len(groups) // 4)))
+    first, *others = map_chunks(add, len(groups), max(256, -(-len(groups) // 2)))
     for other in others:
         first += other
     return np.moveaxis(first, 2, 0)
@@ -139,13 +139,6 @@ class Inputs:
         "Move the columns of a small dense `table` to their `places` among the shared genes, adding repeats."
         shifted = places + 1
         return np.array([np.bincount(shifted, row, len(self.genes) + 1)[1:] for row in table])
-
-    @staticmethod
-    def row_sums(counts: sparse.csr_matrix, columns: np.ndarray) -> np.ndarray:
-        "Each row's counts over the `columns` that are true."
-        return (row_totals(counts) if columns.all() else counts @ columns.astype(np.float32)).astype(
-            np.float32
-        )
 
     def places(self, matched: np.ndarray, genes: np.ndarray | None) -> np.ndarray:
         "For each column of one side (`match.spots` or `match.reference`), its place among `genes`, or -1."

@@ -13,6 +13,7 @@ import numpy as np
 from ..core.chunks import map_chunks
 from ..core.solver import solve_nonnegative
 from .inputs import Inputs, group_sums
+from .order import keys_and_totals
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def measure_profiles(
 ) -> Profiles:  # On all shared genes; zero where not `usable`
     "Average each type's cells. A deep cell weighs more than a shallow one, by the root of its counts."
     counts, kind, n_types = inputs.reference.counts, inputs.cell_type, len(inputs.types)
-    totals = inputs.row_sums(counts, np.append(usable, False)[inputs.match.reference]).astype(float)
+    totals = keys_and_totals(counts, np.append(usable, False)[inputs.match.reference] - 1)[1].astype(float)
     used = (totals > 0) & (True if cells is None else cells)
     totals[totals == 0] = 1
 

@@ -26,22 +26,19 @@ def explained_variation(inputs: Inputs, model: Model) -> float:
         model.depth[sample],
     )
     shares, (_, counting, _) = fit_shares(model.expectation, seen, depth, rounds=3), model.expectation.noise
-    seen, counting = seen / depth, counting[:, None] / depth
+    seen, counting, fitted = seen / depth, counting[:, None] / depth, model.expectation.mean.T @ shares
     average = seen.mean(axis=1, keepdims=True) + 1e-9
-    weights, flat = (
-        1 / (average * (counting + DISPERSION * average)),
-        average * seen.sum(axis=0) / average.sum(),
-    )
-    before, after = (
-        (weights * (seen - guess) ** 2).sum() for guess in (flat, model.expectation.mean.T @ shares)
-    )
+    level = np.maximum(average, fitted.mean(axis=1, keepdims=True))  # an unseen module must not dominate
+    weights, flat = 1 / (level * (counting + DISPERSION * level)), average * seen.sum(axis=0) / average.sum()
+    before, after = ((weights * (seen - guess) ** 2).sum() for guess in (flat, fitted))
     after /= max(1 - ((shares > 0).sum(axis=0).mean() - 1) / len(seen), 0.1)  # any fit absorbs some noise
     return float(np.clip((before - after) / max(before - (weights * flat * counting).sum(), 1e-9), 0, 1))
 
 
 def foreignness(explained: float, shift: float) -> float:
     "From 0, no sign of a wrong reference, to 1, no sign of a right one."
-    unexplaining = np.clip((0.42 - explained) / 0.2, 0, 1) * np.clip((shift - 0.4) / 0.6, 0, 1)
+    short = np.clip((0.42 - explained) / 0.2, 0, 1)
+    unexplaining = short**2 * (3 - 2 * short) * np.clip((shift - 0.4) / 0.6, 0, 1)  # eases in from 0.42 down
     return float(np.clip(max(unexplaining, (shift - 1.8) / 3), 0, 1))
 
 

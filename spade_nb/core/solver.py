@@ -22,9 +22,10 @@ def pair_rows(n_types: int) -> np.ndarray:
     return rows
 
 
-def chunk_size(n_types: int) -> int:
-    "How many spots' packed matrices fit in a core's cache."
-    return int(np.clip(2**18 // n_types**2 // 64 * 64, 128, 640))
+def chunk_size(n_types: int, n_spots: int) -> int:
+    "Spots in a chunk: about as many as a core's cache holds matrices for, and an even number of chunks."
+    most = int(np.clip(400_000 // n_types**2, 192, 1600))
+    return 16 * (n_spots // (2 * (n_spots // (2 * most) + 1)) // 16 + 1) if n_spots > 192 else 192
 
 
 @kernel
@@ -76,5 +77,5 @@ def solve_nonnegative(
             if not len(moving):
                 break
 
-    map_chunks(solve, n_spots, chunk_size(n_types))
+    map_chunks(solve, n_spots, chunk_size(n_types, n_spots))
     return amounts

@@ -32,7 +32,9 @@ def cells_per_spot(
     clear: np.ndarray,  # Some spots' fractions, zero where a type is not clearly there
 ) -> float:
     "The typical number of cells in a spot."
-    within, across = ((fractions * other).sum(dtype=float) / len(fractions) for other in (fractions, around))
+    within, across = (
+        np.einsum("...k,...k", fractions, other).mean(dtype=float) for other in (fractions, around)
+    )
     by_purity = (1.01 - across) / (max(within - across, 0) + 0.01 * across)
     by_small_shares = np.mean(1 / np.where(clear > 0.04, clear, 1).min(axis=1))
     return float(np.clip(max(0.4 * by_purity**2, 2 * by_small_shares - 2), 1, MOST_CELLS))

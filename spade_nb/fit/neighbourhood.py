@@ -9,7 +9,7 @@ __all__ = ['neighbourhood_prior']
 import numpy as np
 from scipy import sparse
 
-from ..core.chunks import kernel, map_chunks
+from ..core.chunks import column_sums, kernel, map_chunks
 from ..core.solver import solve_nonnegative
 from ..domains.graph import neighbour_means
 
@@ -34,7 +34,7 @@ def neighbourhood_prior(
     around: np.ndarray,  # Their means over each spot's neighbours, the spot left out
 ) -> tuple[np.ndarray, np.ndarray]:  # Each spot's predicted shares, and each type's reliance on neighbours
     "Predict each spot's shares from the spots around it."
-    overall = (np.ones(len(shares)) @ shares / len(shares)).astype(np.float32)
+    overall = (column_sums(shares) / len(shares)).astype(np.float32)
     near, wide = np.empty_like(around), neighbour_means(graph, around, own_weight=0)
 
     def products(rows: slice) -> np.ndarray:

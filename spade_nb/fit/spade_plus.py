@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ..core.chunks import map_chunks, one_blas_thread
+from ..core.chunks import column_sums, map_chunks, one_blas_thread
 from ..core.solver import chunk_size
 from ..domains.graph import neighbour_graph, neighbour_means
 from .cells import CellCounts, count_cells
@@ -38,7 +38,7 @@ class Fit:
     spread: np.ndarray  # The model's standard deviation of a fraction
     first: np.ndarray  # Cell fractions from the counts alone
     n_cells: np.ndarray  # Cells that the model puts in each spot
-    misfit: np.ndarray  # Each spot's mean squared residual, in units of its variance
+    misfit: np.ndarray  # Each spot's mean squared residual, over its variance; 1 unless asked for
     reliance: np.ndarray  # How far each type leans on the neighbours, from 0 to 1
 
 
@@ -84,6 +84,7 @@ def fit_spots(
     graph: sparse.csr_matrix | None,  # From `fit_graph`; `None` fits every spot without a spatial prior
     without: Collection[str] = (),  # Any of `PARTS` to switch off
     chunk: int | None = None,  # Spots fitted at a time
+    with_misfit: bool = False,  # Only the error bars need it
 ) -> Fit:
     "Cell fractions for every spot."
     places = inputs.places(inputs.match.spots, model.genes[model.chosen])
@@ -91,27 +92,27 @@ def fit_spots(
     module, weight = module.astype(np.uint16), (model.weights[places] * (places >= 0)).astype(np.float32)
     n_spots, n_types, sizes = len(model.depth), len(inputs.types), model.sizes[:, None]
     first, fractions, rna, presence, spread = tables = np.zeros((5, n_spots, n_types), np.float32)
-    fitted, counted, chunk = (
-        np.empty(n_spots, bool),
-        np.ones(n_spots, np.float32),
-        chunk or chunk_size(n_types),
-    )
-
-    misfit = np.empty(n_spots, np.float32)
+    fitted, (counted, misfit) = np.empty(n_spots, bool), np.ones((2, n_spots), np.float32)
+    chunk = chunk or chunk_size(n_types, n_spots)
 
     def first_pass(rows: slice) -> tuple[np.ndarray, np.ndarray]:
         seen = module_counts(inputs.slide, rows, module, weight)
         shares = fit_shares(model.expectation, seen, model.depth[rows], rounds=3)
         first[rows], fitted[rows] = as_shares(shares / sizes).T, seen.any(axis=0)
-        misfit[rows] = squared_residuals(model.expectation, seen, model.depth[rows], shares).mean(axis=0)
+        if with_misfit:
+            misfit[rows] = squared_residuals(model.expectation, seen, model.depth[rows], shares).mean(axis=0)
         return seen, shares
 
     chunks = map_chunks(first_pass, n_spots, chunk, "Weighing counts")
     known = slice(None) if fitted.all() else np.flatnonzero(fitted)
-    around = overall = first[known].mean(axis=0, dtype=float).astype(np.float32)
-    predicted, reliance = np.tile(overall, (n_spots, 1)), np.zeros(n_types)
-    if graph is not None and "neighbourhood" not in without:
-        graph = graph if fitted.all() else graph[known][:, known]
+    if graph is None or "neighbourhood" in without:
+        around = (column_sums(first[known]) / fitted.sum()).astype(np.float32)
+        predicted, reliance = np.broadcast_to(around, first.shape), np.zeros(n_types)
+    else:
+        graph, predicted = (
+            graph if fitted.all() else graph[known][:, known],
+            np.zeros(first.shape, np.float32),
+        )
         around = neighbour_means(graph, first[known], own_weight=0)
         predicted[known], reliance = neighbourhood_prior(graph, first[known], around)
     sample = np.flatnonzero(fitted)[lowest_keys(model.keys[known], 400)]

@@ -9,7 +9,7 @@ __all__ = ['unexplained']
 import numpy as np
 import pandas as pd
 
-from ..core.chunks import kernel, map_chunks
+from ..core.chunks import column_sums, kernel, map_chunks
 from .cells import TRACE
 from .evidence import FLOOR
 from .model import Model
@@ -69,7 +69,7 @@ def unexplained(
     amounts = np.fmax(rna - TRACE / 2, 0, dtype=np.float32)  # traces would cost time and change nothing
     counts = model.depth * np.float32(model.totals.sum() / model.depth.sum(dtype=float))
     amounts *= (counts / (amounts @ profiles.sum(axis=1) + 1e-12))[:, None]
-    expected = (np.ones(len(rna)) @ amounts) @ profiles + 1e-12
+    expected = column_sums(amounts) @ profiles + 1e-12
     weights = (0.1 + 0.9 * np.maximum(1 - expected / (model.totals + 1), 0) ** 2).astype(np.float32)
     places, by_spot = inputs.places(inputs.match.spots, model.genes), np.empty(len(rna))
 

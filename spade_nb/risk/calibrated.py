@@ -129,7 +129,8 @@ def _read_forecast(
     unknown: np.ndarray,  # Each spot's belief in "could be anything"
     given: np.ndarray,  # The estimate that is being judged
 ) -> _Reading:
-    other = replace(other, estimate=np.clip(ours.estimate + 1.7 * (other.estimate - ours.estimate), 0, 1))
+    beyond = np.clip(ours.estimate + 1.7 * (other.estimate - ours.estimate), 0, 1)
+    other = replace(other, estimate=beyond, misfit=ours.misfit)
     scored = ~np.isnan(given[:, 0] + other.estimate[:, 0])
     reading = _Reading(*np.full((5, *given.shape), np.nan, np.float32))
 
@@ -161,7 +162,7 @@ def error_bars(
     "Expected errors, 90% intervals and chances of presence, from the spots and the reference alone."
     inputs, graph = inputs.by_content(), fit_graph(positions)
     model, uncorrected = learn_model(inputs, rng=rng), learn_model(inputs, ["platform", "residuals"], rng)
-    fit = fit_spots(inputs, model, graph)
+    fit = fit_spots(inputs, model, graph, with_misfit=True)
     ours, other = _clues(fit, model, shares), _clues(fit_spots(inputs, uncorrected, graph), model, shares)
     twins = make_twins(inputs, model, fit, graph, rng)
 

@@ -170,7 +170,7 @@ def make_twins(
         lone = np.bincount(cells.cell_type)[cells.cell_type] == 1  # a type's only cell must serve twice
         twin = Inputs(counts, _some(cells, ~held | lone), GeneMatch(cells.var.index, genes, genes, []))
         learned = learn_model(twin, rng=rng)
-        result = fit_spots(twin, learned, links)
+        result = fit_spots(twin, learned, links, with_misfit=True)
         numbers, rna = (amounts / amounts.sum(axis=1, keepdims=True) for amounts in (numbers, rna))
         return Twin(result, numbers, rna, learned.depth, unexplained(twin, learned, result.rna, True)[0])
 

@@ -276,6 +276,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                         'spade_nb.fit.residuals.learn_from_residuals': ( 'fit/residuals.html#learn_from_residuals',
                                                                                          'spade_nb/fit/residuals.py')},
             'spade_nb.fit.spade_plus': { 'spade_nb.fit.spade_plus.Fit': ('fit/spade_plus.html#fit', 'spade_nb/fit/spade_plus.py'),
+                                         'spade_nb.fit.spade_plus._among': ('fit/spade_plus.html#_among', 'spade_nb/fit/spade_plus.py'),
                                          'spade_nb.fit.spade_plus._count': ('fit/spade_plus.html#_count', 'spade_nb/fit/spade_plus.py'),
                                          'spade_nb.fit.spade_plus.as_shares': ( 'fit/spade_plus.html#as_shares',
                                                                                 'spade_nb/fit/spade_plus.py'),

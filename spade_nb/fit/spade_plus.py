@@ -21,6 +21,7 @@ from .evidence import evidence, fit_shares, squared_residuals
 from .model import Model
 from .modules import module_counts
 from .neighbourhood import neighbourhood_prior
+from ..read.counts import csr_from
 from ..read.positions import Positions
 from ..reference.inputs import Inputs
 from ..reference.order import lowest_keys
@@ -53,6 +54,16 @@ def fit_graph(positions: Positions | None) -> sparse.csr_matrix | None:
     return None if positions is None else neighbour_graph(positions, 8)
 
 # %% ../../nbs/fit/spade_plus.ipynb #c3
+def _among(graph: sparse.csr_matrix, kept: np.ndarray) -> sparse.csr_matrix:
+    "`graph[kept][:, kept]`, quicker when few spots are dropped."
+    dropped = np.flatnonzero(~(kept[graph.indices] & kept.repeat(np.diff(graph.indptr))))
+    targets = (kept.cumsum(dtype=np.int32) - 1)[np.delete(graph.indices, dropped)]
+    starts = graph.indptr[np.append(kept, True)]
+    return csr_from(
+        np.ones(len(targets), np.float32), targets, starts - np.searchsorted(dropped, starts), kept.sum()
+    )
+
+
 def _count(
     model: Model,
     seen: np.ndarray,  # Modules by spots
@@ -105,20 +116,21 @@ def fit_spots(
 
     chunks = map_chunks(first_pass, n_spots, chunk, "Weighing counts")
     known = slice(None) if fitted.all() else np.flatnonzero(fitted)
+    own = first[known]
     if graph is None or "neighbourhood" in without:
-        around = (column_sums(first[known]) / fitted.sum()).astype(np.float32)
+        around = (column_sums(own) / fitted.sum()).astype(np.float32)
         predicted, reliance = np.broadcast_to(around, first.shape), np.zeros(n_types)
     else:
         graph, predicted = (
-            graph if fitted.all() else graph[known][:, known],
+            graph if fitted.all() else _among(graph, fitted),
             np.zeros(first.shape, np.float32),
         )
-        around = neighbour_means(graph, first[known], own_weight=0)
-        predicted[known], reliance = neighbourhood_prior(graph, first[known], around)
+        around = neighbour_means(graph, own, own_weight=0)
+        predicted[known], reliance = neighbourhood_prior(graph, own, around)
     sample = np.flatnonzero(fitted)[lowest_keys(model.keys[known], 400)]
     seen = module_counts(inputs.slide[sample], slice(0, len(sample)), module, weight)
     clear = clear_types(model.expectation, seen, model.depth[sample], TRUST)
-    typical = cells_per_spot(first[known], around, first[sample] * clear)
+    typical = cells_per_spot(own, around, first[sample] * clear)
     n_cells = np.clip(typical * (model.depth / np.median(model.depth[known])) ** 0.5, 1, 1.6 * typical)
 
     def second_pass(rows: slice) -> None:

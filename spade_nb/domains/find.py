@@ -14,7 +14,7 @@ from anndata import AnnData
 from pandas.api.types import union_categoricals
 from scipy import sparse
 
-from ..core.messages import InputError, check_choice, examples
+from ..core.messages import InputError, check_choice, check_seed, examples
 from .cohort import check_n_domains, name_by_size, shared_domains
 from .colour import spot_colours
 from .sketch import sketch_counts
@@ -78,6 +78,7 @@ def find_domains(
     Writes `obs[key_added]`, with categories "1", "2", ... from the largest domain down, and
     `uns[key_added]` with the settings under "params" and the reason for a chosen number under "notes".
     """
+    check_seed(rng)
     check_choice("method", method, ["mixture", "spagcn"])
     counts = get_counts(spots, layer=layer)
     if counts.nnz == 0:

@@ -15,7 +15,7 @@ import pandas as pd
 from anndata import AnnData
 
 from ..core.chunks import one_blas_thread
-from ..core.messages import InputError, check_choice, examples, notice, recording
+from ..core.messages import InputError, check_choice, check_seed, examples, notice, recording
 from ..domains.find import find_domains
 from .explain import LOOKALIKE, driver_genes, lookalikes
 from .model import Model, learn_model
@@ -161,6 +161,7 @@ def deconvolve(
     Error bars made for an earlier estimate under the same key are removed.
     """
     without = [without] if isinstance(without, str) else list(without)
+    check_seed(rng)
     check_choice("method", method, METHODS)
     check_choice("shares", shares, ("cells", "rna"))
     if options and method != "spade":

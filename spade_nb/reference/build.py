@@ -111,6 +111,26 @@ def _check_types(types: list[str], source: str) -> None:
         )
 
 # %% ../../nbs/reference/build.ipynb #c6
+def _log_notes(values: np.ndarray) -> list[str]:
+    "Real profiles have a few very abundant genes. Logged ones are small, and flat at the top."
+    if values.max() > 20 or values.shape[1] < 50:
+        return []
+    cure = "Give mean counts per cell, averaged before any logarithm."
+    for base in (np.e, 2):
+        restored = (base ** values.astype(float) - 1).sum(axis=1)
+        if np.ptp(restored) < 1e-4 * restored.mean() and restored.mean() > 2 * values.sum(axis=1).mean():
+            raise InputError(
+                f"The signature table is log-transformed, and mixtures add up only without logs. {cure}"
+            )
+    top = np.sort(values, axis=1)[:, -values.shape[1] // 10 :]
+    flat = np.median(top[:, -1] / np.median(top, axis=1).clip(1e-9)) < 3
+    return (
+        [notice(f"The signature table looks log-transformed. If so, the shares are wrong. {cure}")]
+        if flat
+        else []
+    )
+
+
 def _from_signatures(table: pd.DataFrame) -> Reference:
     table = table.T if table.shape[1] > table.shape[0] else table
     table = table.set_axis(table.columns.map(str), axis=1).sort_index(axis=1)
@@ -126,8 +146,7 @@ def _from_signatures(table: pd.DataFrame) -> Reference:
     if table.columns.has_duplicates:
         repeated = examples(table.columns[table.columns.duplicated()])
         raise InputError(f"The signature table repeats {repeated}. Keep one column for each type.")
-    totals = values.sum(axis=1, dtype=float)
-    notes = []
+    totals, notes = values.sum(axis=1, dtype=float), _log_notes(values)
     if np.ptp(totals) < 0.01 * totals.mean():
         notes.append(
             notice(

@@ -15,7 +15,7 @@ import pandas as pd
 from anndata import AnnData
 
 from ..core.chunks import one_blas_thread
-from ..core.messages import InputError, check_choice, examples, notice
+from ..core.messages import InputError, check_choice, check_seed, examples, notice
 from ..fit.deconvolve import METHODS, deconvolve
 from ..read.abundances import as_proportions, match_types, rename_types
 from ..read.counts import get_counts, row_totals
@@ -243,6 +243,7 @@ def score_risk(
 
     An earlier result under the same `key_added` is replaced whole.
     """
+    check_seed(rng)
     settings = _checked_options(method, tolerance, options)
     if key_added == proportions_key:
         raise InputError("`key_added` must differ from `proportions_key`, whose record it would replace.")

@@ -28,6 +28,14 @@ def calibration_summary(
     scored = spots[spots.obs["expected_error"].notna()]
     estimate, expected = scored.obsm["proportions"], scored.obs["expected_error"].to_numpy()
     error = total_variation(estimate, truth.loc[scored.obs_names])
+    summary = {
+        "auroc": auroc(expected, worst_spots(error)),
+        "entropy_auroc": auroc(entropy(estimate, axis=1), worst_spots(error)),
+        "gain_at_80": 1 - retained_error(expected, error) / error.mean(),
+        "expected_over_true": expected.mean() / error.mean(),
+    }
+    if "proportions_lower" not in scored.obsm:  # a signature table gives no intervals
+        return pd.Series(summary | {"coverage": np.nan, "interval_score": np.nan})
     tables = estimate, scored.obsm["proportions_lower"], scored.obsm["proportions_upper"], truth
     called = estimate.to_numpy() >= 0.05
     share, lower, upper, true = (
@@ -37,13 +45,5 @@ def calibration_summary(
     constant = min(
         interval_score((share - w).clip(0), (share + w).clip(max=1), true) for w in np.linspace(0, 1, 101)
     )
-    return pd.Series(
-        {
-            "auroc": auroc(expected, worst_spots(error)),
-            "entropy_auroc": auroc(entropy(estimate, axis=1), worst_spots(error)),
-            "gain_at_80": 1 - retained_error(expected, error) / error.mean(),
-            "expected_over_true": expected.mean() / error.mean(),
-            "coverage": np.mean((lower - 1e-4 <= true) & (true <= upper + 1e-4)),
-            "interval_score": interval_score(lower, upper, true) / constant,
-        }
-    )
+    summary["coverage"] = np.mean((lower - 1e-4 <= true) & (true <= upper + 1e-4))
+    return pd.Series(summary | {"interval_score": interval_score(lower, upper, true) / constant})

@@ -40,7 +40,7 @@ def _give_notices(spots: AnnData, model: Model, rivals: pd.DataFrame, fitted: np
             f"{(~fitted).sum():,} spots have no counts on the genes that are fitted, and keep a row of NaN: "
             f"{examples(spots.obs_names[~fitted])}."
         )
-    if (depth := np.median(model.depth[model.depth > 0])) < 50:
+    if (depth := model.typical_depth) < 50:
         notice(
             f"Depth is low: the median spot has {depth:.0f} counts on shared genes, so single spots are "
             "uncertain. Larger bins would help."

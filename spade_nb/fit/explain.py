@@ -29,7 +29,7 @@ LOOKALIKE = 0.2
 def _on_slide(model: Model) -> tuple[np.ndarray, np.ndarray, float]:
     "The fitted genes' profiles and their errors as the slide sees them, and a typical depth."
     fitted, factors = model.profiles.take(model.chosen), model.platform.factors[model.chosen]
-    return fitted.mean * factors, fitted.error * factors**2, float(np.median(model.depth[model.depth > 0]))
+    return fitted.mean * factors, fitted.error * factors**2, model.typical_depth
 
 
 def driver_genes(inputs: Inputs, model: Model, n_genes: int = 10) -> pd.DataFrame:

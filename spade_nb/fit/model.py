@@ -42,6 +42,7 @@ class Model:
     expectation: Expectation
     size_exponent: float
     depth: np.ndarray  # Each spot's counts on the shared genes
+    typical_depth: float  # The median over the spots that have any
     keys: np.ndarray  # Each spot's order-free random key
 
     @property
@@ -99,5 +100,16 @@ def learn_model(
         expectation = learn_from_residuals(expectation, seen, depth[sample], platform.shift)
     exponent = 0 if "cell_size" in without else 1 - platform.mismatch
     return Model(
-        genes, totals, profiles, platform, chosen, module, weights, expectation, exponent, depth, keys
+        genes,
+        totals,
+        profiles,
+        platform,
+        chosen,
+        module,
+        weights,
+        expectation,
+        exponent,
+        depth,
+        typical,
+        keys,
     )

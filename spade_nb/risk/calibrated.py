@@ -100,8 +100,7 @@ def _reasons(
     "The first cause that applies to each spot."
     pairs = [" and ".join(sorted(pair)) for pair in zip(rivals["type"], rivals["lookalike"])]
     alike, scarce = rivals["split_error"] > LOOKALIKE / 2, inputs.reference.cells_per_type < SCARCE_CELLS
-    typical = np.median(model.depth[model.depth > 0])
-    causes = causes | {"low depth": model.depth < max(typical / 2, 100)}
+    causes = causes | {"low depth": model.depth < max(model.typical_depth / 2, 100)}
     for k in np.flatnonzero(alike):
         causes[f"look-alike types: {pairs[k]}"] = np.isin(
             doubtful, np.flatnonzero(alike & (np.array(pairs) == pairs[k]))

@@ -7,6 +7,7 @@ __all__ = ['FORMAT_VERSION', 'MAX_TYPES', 'FEW_CELLS', 'Reference', 'build_refer
 
 # %% ../../nbs/reference/build.ipynb #c2
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from ..core.messages import InputError, examples, notice
 from ..read.counts import get_counts, row_totals
 from ..read.labels import get_labels
 from ..read.store import write_results
+from ..read.transforms import evened_out
 
 FORMAT_VERSION = 1
 MAX_TYPES = 200
@@ -46,6 +48,13 @@ class Reference:
     def holds_reads(self) -> bool:
         "Whether cells have so many counts that these must be reads, as from Smart-seq, and not molecules."
         return self.has_cells and bool(np.median(self.totals) > 200_000)
+
+    @cached_property
+    def has_sizes(self) -> bool:
+        "Whether the totals tell how large each type's cells are. Reads and evened depths do not."
+        if not self.has_cells:
+            return bool(np.ptp(self.totals) >= 0.01 * self.totals.mean())
+        return not (self.holds_reads or evened_out(self.counts, self.totals))
 
     def __repr__(self) -> str:
         source = f"{len(self.cell_type):,} cells" if self.has_cells else "a signature table"

@@ -3,23 +3,29 @@
 import errno
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from html.parser import HTMLParser
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
+from unittest.mock import Mock
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
 
 import spade_nb as spade
 from spade_nb.read.tables import read_table
-from spade_nb.run import analysis, sections
+from spade_nb.run import analysis, cohort, job, sections, sources
 from spade_nb.run.cli import main
-from spade_nb.run.folder import is_finished, output_folder
+from spade_nb.run.folder import EARLIER, output_folder
 from spade_nb.run.job import run_job
+from spade_nb.run.report import REPORT_FILES, ReportError
 from spade_nb.simulate.example import example_tissue
 from spade_nb.simulate.hd_folder import write_hd_folder
 
@@ -192,29 +198,203 @@ def test_a_stop_while_writing_keeps_the_earlier_results(clean, monkeypatch, erro
     assert files_in(clean) == before and not (clean / ".spade-nb" / "staging").exists()
 
 
-@pytest.mark.parametrize("renames", [1, 3, 4])
-def test_a_kill_during_the_swap_never_mixes_sets_and_is_undone(tmp_path, renames):
-    with output_folder(tmp_path, ["a", "b"], made_from="old") as staging:
-        for name in "ab":
-            (staging / name).write_text("old")
-    script = f"""
-import os, pathlib
+KILLED_AT_STEP = """
+import itertools, os, pathlib, sys
 from spade_nb.run.folder import output_folder
-rename, done = pathlib.Path.replace, []
-def replace(source, target):
-    done.append(rename(source, target))
-    if len(done) == {renames}:
-        os._exit(9)
-pathlib.Path.replace = replace
-with output_folder(pathlib.Path({str(tmp_path)!r}), ["a", "b"]) as staging:
-    for name in "ab":
-        (staging / name).write_text("new")
+steps = itertools.count()
+def then_die(act):
+    def wrapped(*given, **named):
+        act(*given, **named)
+        if next(steps) == int(sys.argv[2]):
+            os._exit(9)
+    return wrapped
+with output_folder(pathlib.Path(sys.argv[1]), ["a", "parameters.yaml"]) as staging:
+    for name in ("a", "parameters.yaml"):
+        (staging / name).write_text("rng: 2")
+    os.replace, os.unlink = then_die(os.replace), then_die(os.unlink)
 """
-    assert subprocess.run([sys.executable, "-c", script]).returncode == 9
-    assert len(set(files_in(tmp_path).values())) == 1 and not is_finished(tmp_path, "old")
-    with pytest.raises(KeyboardInterrupt), output_folder(tmp_path, ["a", "b"]):
+
+
+def write_pair(folder, text="rng: 1"):
+    with output_folder(folder, ["a", "parameters.yaml"]) as staging:
+        for name in ("a", "parameters.yaml"):
+            (staging / name).write_text(text)
+
+
+def kill_a_swap(folder, step):
+    write_pair(folder)
+    assert subprocess.run([sys.executable, "-c", KILLED_AT_STEP, folder, str(step)]).returncode == 9
+
+
+@pytest.mark.parametrize("step", range(8))
+def test_a_kill_during_the_swap_leaves_a_whole_set_in_view_and_is_undone(tmp_path, step):
+    kill_a_swap(tmp_path, step)
+    in_view = [
+        [path.read_text() for path in folder.glob("*") if path.is_file()]
+        for folder in (tmp_path, tmp_path / EARLIER)
+    ]
+    assert all(len(set(texts)) <= 1 for texts in in_view) and any(len(texts) == 2 for texts in in_view)
+    assert spade.read_settings(tmp_path / "parameters.yaml").rng in (1, 2)
+    with pytest.raises(KeyboardInterrupt), output_folder(tmp_path, ["a"]):
         raise KeyboardInterrupt
-    assert files_in(tmp_path) == {"a": b"old", "b": b"old"}
+    assert files_in(tmp_path) == dict.fromkeys(["a", "parameters.yaml"], b"rng: 1" if step < 6 else b"rng: 2")
+
+
+def test_work_done_in_what_a_kill_left_is_kept(tmp_path):
+    kill_a_swap(out := tmp_path / "out", 3)
+    (out / "a").write_text("mine")
+    (out / EARLIER / "a").write_text("mine too")
+    with pytest.raises(spade.InputError, match=f"(?s)edited.*{EARLIER}.*Move them"):
+        write_pair(out)
+    for name in ("a", EARLIER):
+        (out / name).rename(tmp_path / name)
+    write_pair(out)
+    assert [(tmp_path / name).read_text() for name in ("a", f"{EARLIER}/a")] == ["mine", "mine too"]
+
+
+@pytest.mark.parametrize(
+    "damage", [b"", b"\0\xff", b"[]", b"{}", b'{"files": 3}', b'{"files": {"../a": ""}}']
+)
+def test_a_damaged_record_names_every_file_to_move(tmp_path, damage):
+    write_pair(out := tmp_path / "out")
+    (out / ".spade-nb" / "record.json").write_bytes(damage)
+    with pytest.raises(spade.InputError, match="record.json is damaged") as refusal:
+        write_pair(out, "new")
+    for line in str(refusal.value).splitlines()[:-1]:
+        named = Path(line.partition(" may be yours")[0])
+        named.rename(tmp_path / named.name)
+    write_pair(out, "new")
+    assert set(files_in(out).values()) == {b"new"}
+
+
+def test_a_moved_project_runs_and_nothing_says_where_it_was(home, tmp_path):
+    project, moved = tmp_path / "secret", tmp_path / "else" / "where"
+    (project / "data").mkdir(parents=True)
+    names = ("a.h5ad", "broken.h5ad", "saved.h5ad")
+    assert run(project / "out", *(shutil.copy(name, project / "data") for name in names)) == 1
+    results = spade.read_results(project / "out" / "results.h5ad")
+    page = "".join(part.body for part in [*sections.cohort(results), sections.recipe(results)])
+    assert "broken.h5ad cannot be read" in page and "reference: saved.h5ad" in page and "data/" not in page
+    before = files_in(project / "out")
+    assert not any(b"secret" in content for content in before.values())
+    shutil.move(project, moved)
+    assert run_job(moved / "out" / "parameters.yaml", quiet=True).skipped == ["a"]
+    assert files_in(moved / "out")["proportions.csv"] == before["proportions.csv"]
+
+
+def test_slides_on_two_drives_get_names(monkeypatch):
+    monkeypatch.setattr(sources, "_own_name", lambda path: path.stem)
+    paths = [PureWindowsPath(path) for path in ("C:/lab/a.h5ad", "D:/lab/a.h5ad", "D:/b.h5ad")]
+    assert sources.short_names(paths) == ["C-lab-a.h5ad", "D-lab-a.h5ad", "b"]
+
+
+def test_jobs_in_threads_keep_their_own_notes(tmp_path, monkeypatch):
+    both_inside, analyse = threading.Barrier(2, timeout=300), job.analyse
+
+    def in_step(*given):
+        both_inside.wait()
+        analyse(*given)
+        both_inside.wait()
+
+    def analysed(name):
+        spots = spade.read_spots("a.h5ad")
+        spots.obs_names = f"{name}_" + spots.obs_names
+        spots.X.data[: spots.X.indptr[1]] = 0
+        spade.write_results(spots, path := tmp_path / f"{name}.h5ad")
+        run_job(spots=path, reference="saved.h5ad", out=tmp_path / name, report=False, quiet=True)
+        return " ".join(spade.read_results(tmp_path / name / "results.h5ad").uns["run"]["notes"])
+
+    monkeypatch.setattr(job, "analyse", in_step)
+    with ThreadPoolExecutor(2) as pool:
+        left, right = pool.map(analysed, ["left", "right"])
+    assert "left_spot0" in left and "right_" not in left and "right_spot0" in right and "left_" not in right
+
+
+@pytest.mark.filterwarnings("ignore:Observation names are not unique")
+def test_sections_with_the_same_barcodes_are_told_apart(tmp_path, capsys):
+    parts = {name: spade.read_spots(f"{name}.h5ad") for name in "ab"}
+    spade.write_results(anndata.concat(parts, label="sample"), merged := tmp_path / "merged.h5ad")
+    assert run(tmp_path / "one", merged, "saved.h5ad", "--library-key", "sample") == 0
+    for name in ("proportions.csv", "spots.csv"):
+        table = pd.read_csv(tmp_path / "one" / name)
+        assert list(table)[:2] == ["barcode", "sample"] and not table.duplicated(["barcode", "sample"]).any()
+    assert run(tmp_path / "cohort", merged, "a.h5ad", "saved.h5ad") == 0
+    assert len(pd.read_csv(tmp_path / "cohort" / "proportions.csv")) == 360
+    assert capsys.readouterr().err.count("Barcodes repeat") == 2
+
+
+@pytest.mark.parametrize("words", ["", "--domain-key layer", "b.h5ad"])
+def test_a_slides_own_columns_are_kept(tmp_path, words):
+    spots = spade.read_spots("a.h5ad")
+    own = {"domain": "mine", "earlier_domain": "older", "risk": 7, "slide": "x", "is_edge": True}
+    spots.obs = spots.obs.assign(**own)
+    spade.write_results(spots, tmp_path / "own.h5ad")
+    assert run(tmp_path, tmp_path / "own.h5ad", *words.split(), "saved.h5ad") == 0
+    results = spade.read_results(tmp_path / "results.h5ad")
+    kept = ["earlier_earlier_domain", "earlier_domain", "earlier_risk", "slide", "is_edge"]
+    if words == "b.h5ad":
+        kept[3] = "earlier_slide"
+        assert results.obs["is_edge"].isna().sum() == 120 and results.obs["layer"].notna().all()
+    assert list(results.obs[kept].iloc[0]) == list(own.values())
+    assert "'risk' as 'earlier_risk'" in " ".join(results.uns["run"]["notes"])
+
+
+def test_folders_of_dropped_and_failed_slides_are_marked(tmp_path, capsys):
+    def marked():
+        return sorted(path.parent.name for path in tmp_path.glob("slides/*/OUTDATED.txt"))
+
+    copy = shutil.copy("b.h5ad", tmp_path)
+    assert run(tmp_path, "a.h5ad", copy, "spots.h5ad", "saved.h5ad") == 0 and marked() == []
+    before = files_in(tmp_path / "slides")
+    shutil.copy("broken.h5ad", copy)
+    assert run(tmp_path, "a.h5ad", copy, "saved.h5ad") == 1 and marked() == ["b", "spots"]
+    assert "'slides/b', 'slides/spots'" in capsys.readouterr().err
+    assert run(tmp_path, "a.h5ad", "saved.h5ad") == 0 and marked() == ["a", "b", "spots"]
+    assert run(tmp_path, "a.h5ad", "b.h5ad", "spots.h5ad", "saved.h5ad") == 0
+    assert files_in(tmp_path / "slides") == before
+
+
+@pytest.mark.parametrize("error", [ReportError("No kernel."), ZeroDivisionError("A bug.")])
+def test_one_slides_report_does_not_stop_a_cohort(tmp_path, monkeypatch, error):
+    def write_report(folder, kind, title):
+        if title == "a":
+            raise error
+        for name in REPORT_FILES:
+            (folder / name).write_text(title)
+
+    for module in (job, cohort):
+        monkeypatch.setattr(module, "write_report", write_report)
+    outcome = run_job(spots=["a.h5ad", "b.h5ad"], reference="saved.h5ad", out=tmp_path, quiet=True)
+    assert str(error) in outcome.failed["a"] and list(outcome.summary["spots"]) == [0, 120]
+
+
+@pytest.mark.parametrize(
+    "step, error, cure",
+    [
+        ("read_reference", MemoryError, "The reference is too large"),
+        ("read_spots", MemoryError, "larger spots"),
+        ("read_spots", OSError(errno.EDQUOT, ""), "Free some space"),
+        ("read_spots", KeyError("a bug"), "PYTHONDEVMODE"),
+    ],
+)
+def test_a_crash_ends_with_its_own_cure(tmp_path, monkeypatch, capsys, step, error, cure):
+    monkeypatch.setattr(sources, step, Mock(side_effect=error))
+    assert run(tmp_path, "a.h5ad", "saved.h5ad") == 1 and cure in capsys.readouterr().err
+
+
+def test_each_audited_file_has_its_own_key(tmp_path, capsys):
+    spots, truth = spade.read_spots("spots.h5ad"), read_table("truth.csv")
+    spots.obsm.update({"one": truth, "two": truth + 0.1})
+    words = ["spots.h5ad", "saved.h5ad", tmp_path / "x.h5ad", "truth.csv", tmp_path / "y.h5ad"]
+    for path in words[2::2]:
+        spade.write_results(spots, path)
+    assert run(tmp_path, *words, command="audit") == 2 and "once for each file" in capsys.readouterr().err
+    keys = [f"--estimates-key={key}" for key in ("one", "", "two")]
+    assert run(tmp_path, *words, *keys[:2], command="audit") == 2
+    assert run(tmp_path, *words, *keys, command="audit") == 0
+    results = spade.read_results(tmp_path / "results.h5ad")
+    np.testing.assert_allclose(results.obsm["y:proportions"] - results.obsm["x:proportions"], 0.1, atol=1e-6)
+    assert spade.read_settings(tmp_path / "parameters.yaml").estimates_key == ["one", "", "two"]
 
 
 def test_the_report_stands_alone_whatever_kernels_are_installed(tmp_path, monkeypatch):
@@ -361,8 +541,6 @@ def test_a_real_failure_to_write_keeps_the_earlier_results(clean):
 
 @pytest.mark.slow
 def test_a_cluster_gives_the_same_even_if_a_worker_is_killed(tmp_path):
-    from concurrent.futures import ThreadPoolExecutor
-
     from distributed import Client, LocalCluster
 
     words = ["a.h5ad", "broken.h5ad", "b.h5ad", "spots.h5ad", "saved.h5ad"]
@@ -390,6 +568,38 @@ def test_a_cluster_gives_the_same_even_if_a_worker_is_killed(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_slide_that_kills_the_only_worker_fails_alone(tmp_path):
+    import dask
+    from distributed import Client, LocalCluster
+
+    def plant():
+        from spade_nb.run import cohort
+
+        load = cohort.load_slide
+        cohort.load_slide = lambda slide, *rest: os._exit(1) if slide.name == "b" else load(slide, *rest)
+
+    where = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        LocalCluster(n_workers=1, threads_per_worker=3, **where) as cluster,
+        Client(cluster) as client,
+    ):
+        client.register_worker_callbacks(plant)
+        slides = ["a.h5ad", "b.h5ad", "spots.h5ad"]
+        outcome = run_job(spots=slides, reference="saved.h5ad", report=False, out=tmp_path, client=client)
+    assert list(outcome.failed) == ["b"] and list(outcome.summary["spots"]) == [120, 0, 240]
+
+
+@pytest.mark.slow
+def test_a_closed_pipe_and_a_plain_terminal_do_no_harm(tmp_path):
+    words = [*COMMAND, "run", "a.h5ad", "saved.h5ad", "--no-report", "--out", tmp_path / "φ"]
+    plain = os.environ | {"PYTHONIOENCODING": "ascii"}
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=plain) as process:
+        process.stdout.close()
+        assert b"Error" not in process.stderr.read() and process.wait() == 0
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "words, headings",
     [
@@ -398,8 +608,6 @@ def test_a_cluster_gives_the_same_even_if_a_worker_is_killed(tmp_path):
     ],
 )
 def test_reports_in_a_browser(tmp_path, words, headings):
-    import shutil
-
     from playwright.sync_api import sync_playwright
 
     (read_table("truth.csv") + 0.1).to_csv("other.csv")

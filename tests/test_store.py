@@ -1,10 +1,15 @@
 """Saved results stay readable, and a failed save loses nothing."""
 
 import errno
+import io
+import os
+import signal
+import subprocess
 import warnings
 from pathlib import Path
 
 import anndata
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +17,7 @@ from anndata import AnnData
 from scipy import sparse
 
 import spade_nb as spade
+from spade_nb.read import store
 from spade_nb.read.store import write_table
 from spade_nb.read.tables import read_table
 
@@ -90,3 +96,63 @@ def test_a_full_disk_leaves_the_earlier_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         spade.write_results(small_result(["X", "Y"]), path)
     assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == before
+
+
+@pytest.fixture(params=["real", "imitated"])
+def small_disk(request, tmp_path, monkeypatch):
+    "A folder with room for 200 kB."
+
+    class Cramped(io.FileIO):
+        def write(self, data):
+            if self.tell() + len(data) > 200_000:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            return super().write(data)
+
+    if request.param == "imitated":
+        monkeypatch.setattr(store.io, "FileIO", Cramped)
+    elif subprocess.run(["mount", "-t", "tmpfs", "-o", "size=200k", "tmpfs", tmp_path]).returncode:
+        pytest.skip("only root on Linux can mount a small disk")
+    else:
+        request.addfinalizer(lambda: subprocess.run(["umount", "--lazy", tmp_path], check=True))
+    return tmp_path
+
+
+def many_names():
+    "So many that HDF5 drops some from its cache, and reads them back from the file."
+    return AnnData(obs=pd.DataFrame(index=[f"barcode_{at}" for at in range(300_000)]))
+
+
+def test_a_disk_that_fills_inside_hdf5_is_an_ordinary_error(small_disk):
+    spade.write_results(small_result(["T", "B"]), path := small_disk / "results.h5ad")
+    before = path.read_bytes()
+    with pytest.raises(OSError, match="No space"):
+        spade.write_results(many_names(), path)
+    assert list(small_disk.iterdir()) == [path] and path.read_bytes() == before
+
+
+def test_an_interrupt_inside_hdf5_is_an_ordinary_interrupt(tmp_path, monkeypatch, request):
+    class Interrupted(io.FileIO):
+        is_due = True
+
+        def write(self, data):
+            if self.is_due and self.tell() > 200_000:
+                self.is_due = False
+                os.kill(os.getpid(), signal.SIGTERM)
+            return super().write(data)
+
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGTERM, usual))
+    monkeypatch.setattr(store.io, "FileIO", Interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        spade.write_results(many_names(), tmp_path / "results.h5ad")
+    assert not list(tmp_path.iterdir())
+
+
+def test_counts_are_saved_once(tmp_path):
+    spots = small_result(["T", "T/NK"])
+    spots.layers["a/b"] = 2 * spots.X
+    spade.write_results(spots, tmp_path / "results.h5ad")
+    with h5py.File(tmp_path / "results.h5ad") as file:
+        assert len(file["layers"]) == 1
+    again = spade.read_results(tmp_path / "results.h5ad")
+    assert (again.X != spots.X).nnz == 0 and (again.layers["a/b"] != 2 * spots.X).nnz == 0

@@ -6,31 +6,67 @@
 __all__ = ['Result', 'kernel', 'one_blas_thread', 'rows_per_chunk', 'map_chunks', 'column_sums']
 
 # %% ../../nbs/core/chunks.ipynb #c2
+import atexit
+import os
+import shutil
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from functools import cache
+from tempfile import mkdtemp
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 Result = TypeVar("Result")
 
 
+class _Cache(FunctionCache):
+    "numba's store of compiled code, except that a damaged file or a full disk only costs a compilation."
+
+    def load_overload(self, *what: Any) -> Any:
+        try:
+            return super().load_overload(*what)
+        except Exception:  # a damaged pickle can raise anything
+            self._forget()
+
+    def save_overload(self, *what: Any) -> None:
+        try:
+            super().save_overload(*what)
+        except Exception:
+            self._forget()
+
+    def _forget(self) -> None:
+        with suppress(OSError):
+            self.flush()
+
+
+def _cache_of(function: Callable[..., Any]) -> _Cache:
+    try:
+        return _Cache(function)
+    except RuntimeError:  # neither the package's folder nor the home folder can be written
+        os.environ["NUMBA_CACHE_DIR"] = folder = mkdtemp(prefix="spade_nb-")  # scanpy needs one too
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        numba.config.reload_config()
+        return _Cache(function)
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     "Compile `function` with numba, free of the global lock. Sums may be reordered for speed."
-    return numba.njit(
-        function,
-        nogil=True,
-        cache=function.__module__ != "__main__",  # a live notebook's cache would go stale
-        error_model="numpy",
-        fastmath={"reassoc", "contract", "arcp", "nsz"},
+    compiled: Any = numba.njit(
+        function, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"}
     )
+    if function.__module__ != "__main__":  # a live notebook's cache would go stale
+        with suppress(OSError):  # not even a temporary folder
+            compiled._cache = _cache_of(function)
+    return compiled
 
 # %% ../../nbs/core/chunks.ipynb #c4
 _blas_lock = threading.Lock()
@@ -67,7 +103,8 @@ def map_chunks(
         return [work(chunk) for chunk in chunks]
     watched = label is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
     with one_blas_thread(), ThreadPoolExecutor(vars(numba.config)["NUMBA_NUM_THREADS"]) as pool:
-        results = pool.map(work, chunks)
+        caller = copy_context()  # so that a chunk's notices reach the caller
+        results = pool.map(lambda chunk: caller.copy().run(work, chunk), chunks)
         return list(tqdm(results, label, len(chunks), leave=False, delay=2, disable=not watched))
 
 

@@ -13,6 +13,7 @@ import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -48,7 +49,7 @@ def whole_file(path: str | Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 # %% ../../nbs/read/store.ipynb #c7
-_SLOTS = ("uns", "obsm", "varm", "obsp", "varp", "layers")
+_SLOTS = ("obs", "var", "uns", "obsm", "varm", "obsp", "varp")
 
 
 def _rename(value: Any, rename: Callable[[Any], str]) -> Any:
@@ -58,6 +59,12 @@ def _rename(value: Any, rename: Callable[[Any], str]) -> Any:
     if isinstance(value, Mapping):
         return {rename(key): _rename(item, rename) for key, item in value.items()}
     return value
+
+
+def _slots(adata: AnnData) -> dict[str, Any]:
+    "Everything in `adata` that has names. Newer versions of anndata list X as the layer None."
+    layers = {name: layer for name, layer in adata.layers.items() if name is not None}
+    return {slot: getattr(adata, slot) for slot in _SLOTS} | {"layers": layers}
 
 
 def _storable_table(table: pd.DataFrame) -> pd.DataFrame:
@@ -98,31 +105,58 @@ def _restore_columns(group: h5py.Group, originals: dict[str, str]) -> None:
             group.attrs["column-order"] = columns
 
 # %% ../../nbs/read/store.ipynb #c8
-class _Shield(io.FileIO):
-    "A file that raises a failed write only when it is left. HDF5 can crash the process if it sees one."
+class _Shield:
+    """A file that raises a failed write only when it is left, since HDF5 crashes the process if it sees one.
 
-    failure: OSError | None = None
+    HDF5 also reads back what it wrote, so after a failure the file carries on in memory.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.file: Any = io.FileIO(path, "w+")
+        self.failure: OSError | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.file, name)
+
+    def _leave_disk(self, failure: OSError) -> None:
+        with self.file as on_disk:
+            at = on_disk.tell()
+            on_disk.seek(0)
+            self.file, self.failure = io.BytesIO(on_disk.readall()), failure
+        self.file.seek(at)
 
     def write(self, data: Any) -> int:
         rest = memoryview(data).cast("B")
-        try:
-            while rest and not self.failure:
-                rest = rest[super().write(rest) :]
-        except OSError as error:
-            self.failure = error
+        while rest:
+            try:
+                rest = rest[self.file.write(rest) :]
+            except OSError as error:
+                self._leave_disk(error)
         return len(data)
 
-    def truncate(self, size: int | None = None) -> int:
+    def truncate(self, size: int) -> None:
         try:
-            return super().truncate(size)
+            self.file.truncate(size)
         except OSError as error:
-            self.failure = self.failure or error
-            return size or 0
+            self._leave_disk(error)
+
+    def __enter__(self) -> "_Shield":
+        return self
 
     def __exit__(self, *_: Any) -> None:
-        self.close()
+        self.file.close()
         if self.failure:
             raise self.failure
+
+
+def _write_h5ad(adata: AnnData, path: Path, originals: dict[str, str]) -> None:
+    with _Shield(path) as target, h5py.File(target, "w") as file:
+        write_elem(file, "/", adata)
+        for absent in {"X", "raw"} & set(file):
+            if getattr(adata, absent) is None:
+                del file[absent]
+        if originals:
+            _restore_columns(file, originals)
 
 
 def write_results(adata: AnnData, path: str | Path) -> None:
@@ -140,17 +174,13 @@ def write_results(adata: AnnData, path: str | Path) -> None:
         return alias
 
     adata = adata.to_memory() if adata.isbacked else adata
-    parts = {slot: _storable(_rename(getattr(adata, slot), stand_in)) for slot in ("obs", "var", *_SLOTS)}
+    parts = _storable(_rename(_slots(adata), stand_in))
     parts["uns"]["spade_nb"] = {"format_version": FORMAT_VERSION, "renamed": json.dumps(originals)}
     saved = AnnData(adata.X, raw=adata.raw, **parts)
     saved.strings_to_categoricals()
-    with whole_file(path) as partial, _Shield(partial, "w+") as target, h5py.File(target, "w") as file:
-        write_elem(file, "/", saved)
-        for absent in {"X", "raw"} & set(file):
-            if getattr(saved, absent) is None:
-                del file[absent]
-        if originals:
-            _restore_columns(file, originals)
+    # Only the main thread is interrupted, and to HDF5 an interrupt would be one more failed write.
+    with whole_file(path) as partial, ThreadPoolExecutor(1) as thread:
+        thread.submit(_write_h5ad, saved, partial, originals).result()
 
 
 def read_results(path: str | Path) -> AnnData:
@@ -167,8 +197,8 @@ def read_results(path: str | Path) -> AnnData:
             raise InputError(f"{path} is in format {version}, newer than {FORMAT_VERSION}. Upgrade spade_nb.")
         adata = read_h5ad(path)
     if originals := json.loads(adata.uns.get("spade_nb", {}).pop("renamed", "{}")):
-        for slot in ("obs", "var", *_SLOTS):
-            setattr(adata, slot, _rename(getattr(adata, slot), lambda name: originals.get(name, name)))
+        parts = _rename(_slots(adata), lambda name: originals.get(name, name))
+        adata = AnnData(adata.X, raw=adata.raw, **parts)
     return adata
 
 # %% ../../nbs/read/store.ipynb #c13

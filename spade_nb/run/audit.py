@@ -6,7 +6,6 @@
 __all__ = ['AUDIT_FILES', 'audit', 'tool_results', 'write_audit']
 
 # %% ../../nbs/run/audit.ipynb #c2
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -18,17 +17,25 @@ from ..read.counts import get_counts
 from ..read.estimates import add_estimates
 from ..read.store import write_results, write_table
 from ..reference.build import Reference
-from .analysis import SPOT_COLUMNS, Progress, assess, merge_notes, overview, spot_table
-from .settings import Settings
+from spade_nb.run.analysis import (
+    SPOT_COLUMNS,
+    Progress,
+    assess,
+    keep_aside,
+    merge_notes,
+    overview,
+    spot_table,
+)
+from .settings import Settings, one_for
 from .sources import short_names
 
 # %% ../../nbs/run/audit.ipynb #c3
 def _bare(spots: AnnData, settings: Settings, layer: str | None = None) -> AnnData:
     "The slide without any earlier analysis. It shares the counts of `spots`."
-    earlier = set(SPOT_COLUMNS) - {"domain"}
+    keep_aside(obs := spots.obs.copy(), SPOT_COLUMNS[1:])
     return AnnData(
         get_counts(spots, layer=layer),
-        obs=spots.obs[[name for name in spots.obs if name not in earlier]].copy(),
+        obs=obs,
         var=spots.var,
         obsm={settings.spatial_key: spots.obsm[settings.spatial_key]},
         uns={name: spots.uns[name] for name in ("spatial", "read") if name in spots.uns},
@@ -38,14 +45,16 @@ def _bare(spots: AnnData, settings: Settings, layer: str | None = None) -> AnnDa
 def _attach(slide: AnnData, settings: Settings) -> dict[str, AnnData]:
     "A copy of the slide for each tool, with that tool's estimates."
     tools = {}
-    for name, path, doubt in zip_longest(
-        short_names(settings.estimates), settings.estimates, settings.uncertainty
-    ):
+    for at, (name, path) in enumerate(zip(short_names(settings.estimates), settings.estimates)):
         tools[name] = _bare(slide, settings)
+        key, doubt = one_for(settings.estimates_key, at), one_for(settings.uncertainty, at)
         try:
-            add_estimates(tools[name], path, key=settings.estimates_key, uncertainty=doubt)
+            add_estimates(tools[name], path, key=key, uncertainty=doubt)
         except InputError as error:
-            raise InputError(f"{path.name}: {error}".replace("`key`", "--estimates-key")) from error
+            message = f"{path.name}: {error}".replace("`key`", "--estimates-key")
+            if "--estimates-key" in message and settings.estimates[1:]:
+                message += ' Give the option once for each file, in order, with "" where a file needs none.'
+            raise InputError(message) from error
         tools[name].uns["proportions"]["params"]["shares"] = settings.shares
     return tools
 
@@ -104,10 +113,10 @@ def tool_results(
 AUDIT_FILES = ("results.h5ad", "spots.csv", "tools.csv")
 
 
-def write_audit(results: AnnData, folder: Path, library_key: str | None = None) -> None:
+def write_audit(results: AnnData, folder: Path) -> None:
     "Write `AUDIT_FILES`. `spots.csv` has a row for each tool and spot."
     tools = results.uns["run"]["tools"].set_index("tool")
-    tables = [spot_table(tool_results(results, tool), [library_key]) for tool in tools.index]
+    tables = [spot_table(tool_results(results, tool)) for tool in tools.index]
     write_results(results, folder / "results.h5ad")
     write_table(pd.concat(tables, keys=tools.index).reset_index("tool"), folder / "spots.csv")
     write_table(tools, folder / "tools.csv")

@@ -6,18 +6,17 @@
 __all__ = ['parse', 'main']
 
 # %% ../../nbs/run/cli.ipynb #c2
-import os
 import signal
 import sys
 import warnings
-from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, RawDescriptionHelpFormatter
+from argparse import SUPPRESS, Action, ArgumentParser, BooleanOptionalAction, RawDescriptionHelpFormatter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Literal, TextIO, get_args, get_origin
 
 import spade_nb
-from ..core.messages import InputError
+from ..core.messages import InputError, explain
 from .page import percent
 from .settings import Settings, read_settings
 
@@ -65,6 +64,12 @@ _EXAMPLES = {
 }
 
 # %% ../../nbs/run/cli.ipynb #c5
+class _Once(Action):
+    def __call__(self, parser: ArgumentParser, given: Any, value: Any, option: str | None = None) -> None:
+        if (first := vars(given).setdefault(self.dest, value)) != value:
+            raise InputError(f"{option} is given twice, as {first!r} and as {value!r}. Give it once.")
+
+
 def _add_option(group: Any, name: str, *aliases: str) -> None:
     field = Settings.model_fields[name]
     kinds, origin = (field.annotation, *get_args(field.annotation)), get_origin(field.annotation)
@@ -77,10 +82,10 @@ def _add_option(group: Any, name: str, *aliases: str) -> None:
     elif origin is dict:
         how |= {"action": "append", "metavar": "NAME=VALUE"}
     elif choices:
-        how["choices"] = choices
+        how |= {"action": _Once, "choices": choices}
     else:
         what = "PATH" if "Path" in str(kinds) else "NAME" if "str" in str(kinds) else "NUMBER"
-        how |= {"action": "append" if origin is list else "store", "metavar": what}
+        how |= {"action": "append" if origin is list else _Once, "metavar": what}
     group.add_argument(f"--{name.replace('_', '-')}", *aliases, dest=name, **how)
 
 
@@ -96,7 +101,9 @@ def _command_parser(command: str) -> ArgumentParser:
     )
     described = "Space Ranger folders, .h5ad or 10x .h5 files, or tables"
     parser.add_argument("paths", nargs="*", default=[], metavar=_PATHS[command], help=described)
-    parser.add_argument("--parameters", metavar="YAML", help="settings to start from; options override them")
+    parser.add_argument(
+        "--parameters", action=_Once, metavar="YAML", help="settings to start from; options override them"
+    )
     parser.add_argument("--quiet", action="store_true", help="print no progress or notes")
     for title, names in _GROUPS[command].items():
         group = parser.add_argument_group(title)
@@ -128,7 +135,11 @@ def _pairs(words: Sequence[str], name: str) -> dict[str, str]:
         raise InputError(
             f"Write --{name.replace('_', '-')} as NAME=VALUE, once for each pair, not as {lone[0]!r}."
         )
-    return dict(word.split("=", 1) for word in words)
+    pairs: dict[str, str] = {}
+    for key, value in (word.split("=", 1) for word in words):
+        if pairs.setdefault(key, value) != value:
+            raise InputError(f"--{name.replace('_', '-')} sets {key!r} twice. Give it once.")
+    return pairs
 
 
 def parse(
@@ -172,15 +183,27 @@ def _cluster(address: str | None) -> Iterator[Any]:
         yield client
 
 
+def _tell(text: str, stream: TextIO) -> None:
+    "Print, whatever the terminal's alphabet, and even if nobody reads any more."
+    encoding = stream.encoding or "utf-8"
+    try:
+        print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    except (OSError, ValueError):
+        with suppress(OSError):
+            stream.close()  # or Python would try again as it exits
+
+
 def _announce(outcome: "Outcome", has_report: bool) -> None:
+    lines = []
     for name, row in outcome.summary[outcome.summary["spots"] > 0].iterrows():
         verdict = f"; verdict: {row['verdict']}" if row["verdict"] else " (a ranking, with no error bars)"
-        print(f"{name}: {percent(row['trusted'])} of {row['spots']:,} spots are trusted{verdict}")
-    print(f"Results: {outcome.folder}")
+        lines.append(f"{name}: {percent(row['trusted'])} of {row['spots']:,} spots are trusted{verdict}")
+    lines.append(f"Results: {outcome.folder}")
     if has_report:
-        print(f"Report:  {outcome.folder / 'report.html'}")
+        lines.append(f"Report:  {outcome.folder / 'report.html'}")
+    _tell("\n".join(lines), sys.stdout)
     for name, failure in outcome.failed.items():
-        print(f"spade-nb: slide {name!r} failed: {failure}", file=sys.stderr)
+        _tell(f"spade-nb: slide {name!r} failed: {failure}", sys.stderr)
 
 
 def _execute(command: str, words: Sequence[str]) -> int:
@@ -217,14 +240,13 @@ def main(arguments: Sequence[str] | None = None) -> int:  # The exit status
         status, message = 2, str(error)
     except KeyboardInterrupt:
         status, message = 130, "Interrupted. Any earlier results are unchanged."
-    except MemoryError:
-        status, message = 1, "Out of memory. Use larger bins, or a machine with more memory."
-    except OSError as error:
-        cause = f"{os.strerror(error.errno)} ({error.filename or 'while writing'})" if error.errno else error
-        status, message = 1, f"Stopped: {cause}\nAny earlier results are unchanged."
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        status, message = 1, f"Stopped: {explain(error)}\nAny earlier results are unchanged."
     finally:
         signal.signal(signal.SIGTERM, usual)
-    print(f"spade-nb: {message}", file=sys.stderr)
+    _tell(f"spade-nb: {message}", sys.stderr)
     return status
 
 # %% ../../nbs/run/cli.ipynb #c14

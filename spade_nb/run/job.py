@@ -18,8 +18,8 @@ from ..core.messages import InputError
 from ..read.store import write_table
 from .analysis import DATA_FILES, Progress, analyse, overview, record_run, write_data
 from .audit import AUDIT_FILES, audit, write_audit
-from .cohort import combine, folder_name, run_members
-from .folder import output_folder
+from .cohort import combine, folder_name, mark_outdated, run_members
+from .folder import output_folder, recover
 from .report import REPORT_FILES, write_report
 from .settings import Settings, read_settings, settings_text
 from .sources import Slide, check_settings, list_slides, load_reference, load_slide
@@ -39,9 +39,10 @@ class Outcome:
 def _slide(slides: list[Slide], settings: Settings, out: Path, staging: Path, progress: Progress) -> Outcome:
     reference, spots = load_reference(settings), load_slide(slides[0], settings)
     analyse(spots, reference, settings, progress)
+    mark_outdated(out / "slides")
     record_run(spots, slides[0].name, settings, progress.notes)
     progress.step(0.7, "Writing the results")
-    write_data(spots, staging, [settings.library_key])
+    write_data(spots, staging)
     return Outcome(out, slides[0].name, pd.DataFrame([overview(spots)], [slides[0].name]))
 
 
@@ -53,7 +54,7 @@ def _audit(slides: list[Slide], settings: Settings, out: Path, staging: Path, pr
     record_run(results, slides[0].name, settings, progress.notes)
     results.uns["run"]["tools"] = tools
     progress.step(0.7, "Writing the results")
-    write_audit(results, staging, settings.library_key)
+    write_audit(results, staging)
     return Outcome(out, slides[0].name, tools.set_index("tool"))
 
 
@@ -69,9 +70,11 @@ def _cohort(
         progress.step(0.05 + 0.65 * len(finished) / len(slides), f"{member.slide.name}: {status}")
     members = [finished[name] for name in names]
     progress.step(0.7, "Putting the slides together")
-    cohort = combine(members, folders, settings)
+    if current := [folder for folder, member in zip(folders, members) if member.parts]:
+        mark_outdated(out / "slides", current)
+    cohort = combine(members, folders, settings, progress.notes)
     summary = cohort.uns["run"]["slides"].set_index("slide")
-    write_data(cohort, staging, ["slide", "barcode"])
+    write_data(cohort, staging)
     write_table(summary, staging / "slides.csv")
     failed = {member.slide.name: member.failure for member in members if member.failure}
     skipped = [member.slide.name for member in members if member.skipped]
@@ -100,7 +103,8 @@ def run_job(
 
     names = [*(AUDIT_FILES if settings.estimates else DATA_FILES), *(REPORT_FILES if settings.report else ())]
     names += ["slides.csv"] if is_cohort else []
-    inputs = [*settings.files, *(path for slide in slides for path in (slide.path, slide.positions) if path)]
+    inputs = [*settings.files, *(path for slide in slides for path in slide.files)]
+    recover(out)
     if (out / "results.h5ad").exists() and (
         out / ("proportions.csv" if settings.estimates else "tools.csv")
     ).exists():

@@ -7,10 +7,12 @@ __all__ = ['MOST_PANELS', 'tissue', 'maps_by_type', 'type_maps', 'inputs', 'reci
 
 # %% ../../nbs/run/sections.ipynb #c2
 from collections.abc import Iterable, Mapping
+from pathlib import PureWindowsPath
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import yaml
 from anndata import AnnData
 from markupsafe import Markup
 
@@ -20,6 +22,7 @@ from ..read.labels import get_labels
 from .analysis import overview
 from .audit import tool_results
 from .page import Section, bullets, folded, key, percent, picture, table, tag, tiles
+from .settings import INPUT_KEYS
 from spade_nb.run.trust import (
     badge,
     cell_types,
@@ -112,15 +115,16 @@ def inputs(results: AnnData) -> Section:
 
 
 def recipe(results: AnnData) -> Section:
-    "The settings, and words for a paper."
+    "The settings, and words for a paper. The page gets shared, so inputs are named without their folders."
     run = results.uns["run"]
-    lines = [line for line in run["settings"].splitlines() if line and not line.startswith("#")]
-    chosen = "\n".join(line for line in lines if not line.endswith((": null", ": {}")))
+    chosen = {key: value for key, value in yaml.safe_load(run["settings"]).items() if value not in (None, {})}
+    for name in chosen.keys() & INPUT_KEYS:
+        chosen[name] = ", ".join(PureWindowsPath(path).name for path in np.atleast_1d(chosen[name]))  # / or \
     parts = [
         f"Made with spade_nb {run['version']}. The numbers are in the CSV files and in "
         "results.h5ad, beside this page.",
         tag("p", "To repeat the analysis: ", tag("code", "spade-nb run parameters.yaml")),
-        tag("pre", chosen),
+        tag("pre", yaml.safe_dump(chosen, allow_unicode=True, sort_keys=False)),
     ]
     if "tools" not in run:
         paragraphs = [tag("p", text) for text in methods_paragraph(results).split("\n\n")]

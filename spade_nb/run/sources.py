@@ -6,11 +6,11 @@
 __all__ = ['check_settings', 'Slide', 'short_names', 'list_slides', 'load_slide', 'load_reference']
 
 # %% ../../nbs/run/sources.ipynb #c2
-import os
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -27,7 +27,7 @@ from ..read.tables import read_table
 from ..reference.build import Reference, build_reference
 from ..reference.pool import pool_references
 from ..risk.relist import RelistOptions
-from .settings import Settings, absolute
+from .settings import Settings, absolute, one_for
 from ..simulate.example import example_tissue
 
 # %% ../../nbs/run/sources.ipynb #c3
@@ -74,6 +74,9 @@ def check_settings(settings: Settings) -> Settings:  # The same, with the method
         "Give one --uncertainty file for each estimate, in the same order.": (
             len(settings.uncertainty) not in (0, len(settings.estimates))
         ),
+        "Give --estimates-key once, or once for each estimate.": (
+            len(settings.estimates_key) not in (0, 1, len(settings.estimates))
+        ),
         "`fit_options` apply only with --method spade.": settings.fit_options and settings.method != "spade",
         "`relist` options apply only with --risk-method relist.": settings.relist
         and settings.risk_method != "relist",
@@ -98,6 +101,10 @@ class Slide:
     positions: Path | None = None
     about: dict[str, str] = field(default_factory=dict)  # The sample sheet's other columns
 
+    @property
+    def files(self) -> list[Path]:
+        return [path for path in (self.path, self.positions) if path]
+
 
 def _own_name(path: Path) -> str:
     if path.is_dir() or re.search(r"matrix\.(h5|mtx)(\.gz)?$", path.name):
@@ -109,9 +116,10 @@ def short_names(paths: Sequence[Path]) -> list[str]:
     "A short, distinct name for each path."
     if repeated := [path for path, n in Counter(paths).items() if n > 1]:
         raise InputError(f"{examples(repeated)} is given more than once. Give each file once.")
-    names, shared = list(map(_own_name, paths)), os.path.commonpath(paths)
+    names, levels = list(map(_own_name, paths)), zip(*(path.parts for path in paths))
+    n_shared = len(list(takewhile(lambda level: len(set(level)) == 1, levels)))  # none, on two drives
     return [
-        name if names.count(name) == 1 else "-".join(path.relative_to(shared).parts) or name
+        name if names.count(name) == 1 else re.sub(r"[:\\]", "", "-".join(path.parts[n_shared:])) or name
         for name, path in zip(names, paths)
     ]
 
@@ -171,8 +179,8 @@ def load_slide(slide: Slide, settings: Settings) -> AnnData:
 
 
 def _one_reference(settings: Settings, at: int) -> Reference:
-    def its(values: Sequence[Any]) -> Any:
-        return values[at % len(values)] if values else None
+    def its(values: list[Any]) -> Any:
+        return one_for(values, at)
 
     cells = read_reference(settings.reference[at], labels=its(settings.labels), genes_in=settings.genes_in)
     if cells.obs.columns.empty:
@@ -184,8 +192,8 @@ def _one_reference(settings: Settings, at: int) -> Reference:
     return build_reference(
         cells,
         labels_key=its(settings.labels_key) or only_column,
-        donor_key=its(settings.donor_key) or None,
-        layer=its(settings.reference_layer) or None,
+        donor_key=its(settings.donor_key),
+        layer=its(settings.reference_layer),
     )
 
 
@@ -195,4 +203,8 @@ def load_reference(settings: Settings) -> Reference:
         return build_reference(example_tissue()[1], labels_key="cell_type", donor_key="donor")
     if settings.signatures:
         return build_reference(read_signatures(settings.signatures))
-    return pool_references([_one_reference(settings, at) for at in range(len(settings.reference))])
+    try:
+        return pool_references([_one_reference(settings, at) for at in range(len(settings.reference))])
+    except MemoryError as error:
+        error.add_note("The reference is too large: save a copy with a few hundred cells of each type.")
+        raise

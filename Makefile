@@ -6,17 +6,18 @@ FIRST_LESSON := simulate/spots.ipynb
 
 LIGHT := .venv
 FULL := .venv-full
+NEWEST := .venv-newest
 SPECS := settings.ini setup.py constraints.txt
 INSTALL := -m pip install --quiet --disable-pip-version-check -c constraints.txt
 PYTEST := -m pytest -n $(JOBS) --dist worksteal --durations 10
 in-light := PATH="$(CURDIR)/$(LIGHT)/bin:$$PATH" $(LIGHT)/bin/python
 in-full := PATH="$(CURDIR)/$(FULL)/bin:$$PATH" $(FULL)/bin/python
 
-.PHONY: help run lab test check test-slow coverage export hooks docs docs-full results timings setup-full
+.PHONY: help run lab test check test-slow test-newest data coverage export hooks docs docs-full results timings setup-full
 .NOTPARALLEL:
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-11s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' Makefile
 
 run: $(LIGHT)/has-package ## Analyse the synthetic example and write a report
 	$(LIGHT)/bin/spade-nb run --example --out results/example
@@ -35,6 +36,20 @@ check: $(LIGHT)/has-dev ## Run ruff and mypy, and check that spade_nb/ matches t
 
 test-slow: $(FULL)/has-all ## Run the tests that need torch, a cluster or a browser
 	$(in-full) $(PYTEST) -m slow
+
+# Made afresh and without the pins. The newest anndata needs a newer Python than the oldest that we support.
+test-newest: ## Run the example and the tests of files on what a plain `pip install .` gets today
+	rm -rf $(NEWEST) build
+	python3.13 -m venv $(NEWEST) 2>/dev/null || micromamba create --quiet --yes -p "$(CURDIR)/$(NEWEST)" \
+		-c conda-forge python=3.13 pip || { echo "Put python3.13 or micromamba on your PATH."; exit 1; }
+	$(NEWEST)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
+		. pytest pytest-xdist
+	$(NEWEST)/bin/spade-nb run --example --out $(NEWEST)/example
+	$(NEWEST)/bin/pytest -n $(JOBS) --import-mode importlib -m "not slow" \
+		$(patsubst %,tests/test_%.py,command estimates kernel_cache readers store user_inputs)
+
+data: $(LIGHT)/has-package ## Download the public data into the folder that SPADE_NB_DATA names
+	$(LIGHT)/bin/python tools/fetch_data.py
 
 coverage: $(FULL)/has-all ## Run all tests and list the lines that they miss
 	$(in-full) $(PYTEST) --cov spade_nb --cov-report term-missing:skip-covered
@@ -78,7 +93,10 @@ timings: $(FULL)/has-all ## Remake the stored timings; leave the machine idle me
 setup-full: $(FULL)/has-all $(GET_QUARTO) ## Install torch, the other tools and Quarto
 
 $(LIGHT)/pyvenv.cfg $(FULL)/pyvenv.cfg:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: try make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; v = sys.version_info[:2]; sys.exit(not (3, 11) <= v <= (3, 13) and \
+		"The pinned versions need Python 3.11, 3.12 or 3.13, and this is %d.%d.\n" % v + \
+		"Name another, as in: make $(MAKECMDGOALS) PYTHON=python3.13" + \
+		"\nOr go without the pins: pip install . && spade-nb run --example" * (v > (3, 13)))'
 	$(PYTHON) -m venv $(@D) || { rm -f $@; exit 1; }
 
 $(LIGHT)/has-package: $(SPECS) | $(LIGHT)/pyvenv.cfg

@@ -10,6 +10,7 @@ permissions:
 
 env:
   PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu # torch without CUDA
+  SPADE_NB_DATA: /tmp/spade_nb_data # without it, the tests on real data skip
 
 jobs:
   quick:
@@ -22,7 +23,26 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-      - run: make run test
+      - uses: actions/cache@v4
+        with:
+          path: ${{ env.SPADE_NB_DATA }}
+          key: data-${{ hashFiles('spade_nb/datasets/registry.tsv', 'tests/data/published.tsv') }}
+      - run: make run data test
+
+  example:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [macos-latest, windows-latest]
+    runs-on: ${{ matrix.os }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.13"
+      - run: pip install .
+      - run: spade-nb run --example --out results/example
+      - run: spade-nb run results/example/parameters.yaml --tolerance 0.15 # replaces the first set
 
   everything:
     runs-on: ubuntu-latest
@@ -31,7 +51,14 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version: | # the last is the default; `make test-newest` takes the first
+            3.13
+            3.11
+      - uses: actions/cache@v4
+        with:
+          path: ${{ env.SPADE_NB_DATA }}
+          key: data-${{ hashFiles('spade_nb/datasets/registry.tsv', 'tests/data/published.tsv') }}
+      - run: make data
       - uses: quarto-dev/quarto-actions/setup@v2
         with:
           version: 1.9.38
@@ -42,7 +69,7 @@ jobs:
 
   publish:
     if: github.event_name == 'push'
-    needs: [quick, everything]
+    needs: [quick, example, everything]
     runs-on: ubuntu-latest
     permissions:
       pages: write

@@ -328,6 +328,7 @@ def test_a_slides_own_columns_are_kept(tmp_path, words):
     spots = spade.read_spots("a.h5ad")
     own = {"domain": "mine", "earlier_domain": "older", "risk": 7, "slide": "x", "is_edge": True}
     spots.obs = spots.obs.assign(**own)
+    spots.obsm["proportions_mine"] = np.ones((spots.n_obs, 2))
     spade.write_results(spots, tmp_path / "own.h5ad")
     assert run(tmp_path, tmp_path / "own.h5ad", *words.split(), "saved.h5ad") == 0
     results = spade.read_results(tmp_path / "results.h5ad")
@@ -415,6 +416,7 @@ def test_the_report_stands_alone_whatever_kernels_are_installed(tmp_path, monkey
     verdict = spade.read_results(out / "results.h5ad").uns["risk"]["verdict_text"]
     assert page.texts.index(verdict) < page.texts.index("Each pie shows a spot's mixture.")
     notebook = json.loads((out / "report.ipynb").read_text("utf-8"))
+    assert sys.prefix not in json.dumps(notebook)
     assert all(cell["execution_count"] for cell in notebook["cells"] if cell["cell_type"] == "code")
 
     assert run(out, "b.h5ad", "saved.h5ad") == 0

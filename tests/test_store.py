@@ -73,6 +73,8 @@ def test_untidy_objects_are_saved_and_left_alone(tmp_path):
     spots = small_result(["T", "B"])
     spots.raw = spots.copy()
     spots.obs["mixed"], spots.obs["nullable"] = [1, "x"], pd.array(["a", None], dtype="string")
+    spots.obs["size"], spots.obs["kinds"] = pd.array([1.5, None]), pd.Categorical([1, "x"])
+    spots.obs["day"], spots.obs["band"] = pd.to_datetime(["2020-01-02", None]), pd.cut([1, 2], [0, 1, 2])
     spots.uns["settings"] = {"path": Path("cells.h5ad"), "sizes": (1, 2)}
     spade.write_results(spots[::-1], tmp_path / "view.h5ad")
     backed = anndata.read_h5ad(tmp_path / "view.h5ad", backed="r")
@@ -80,6 +82,7 @@ def test_untidy_objects_are_saved_and_left_alone(tmp_path):
 
     again = spade.read_results(tmp_path / "backed.h5ad")
     assert list(again.obs["mixed"]) == ["x", "1"] and list(spots.obs["mixed"]) == [1, "x"]
+    assert list(again.obs.loc["a", ["size", "kinds", "band"]]) == [1.5, "1", "(0, 1]"]
     assert again.uns["settings"]["path"] == "cells.h5ad"
     assert (spots.X[::-1] != again.raw.X).nnz == 0
 

@@ -7,7 +7,6 @@ __all__ = ['InputError', 'InputNotice', 'recording', 'listening', 'notice', 'exa
 
 # %% ../../nbs/core/messages.ipynb #c2
 import errno
-import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -89,7 +88,7 @@ def explain(error: Exception) -> str:
         cure = " ".join(getattr(error, "__notes__", [smaller]))
         return f"Out of memory. {cure} Or use a machine with more memory."
     if isinstance(error, OSError) and error.errno:
-        cause = f"{os.strerror(error.errno)} ({error.filename or 'while writing'})."
+        cause = f"{error.strerror} ({error.filename or 'while writing'})."
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         return f"{cause} Free some space on that disk, or use another." if is_full else cause
     if isinstance(error, InputError | OSError):

@@ -67,9 +67,16 @@ def _slots(adata: AnnData) -> dict[str, Any]:
     return {slot: getattr(adata, slot) for slot in _SLOTS} | {"layers": layers}
 
 
+def _is_plain(values: pd.Index) -> bool:
+    return values.inferred_type in ("string", "integer", "floating", "boolean", "empty")
+
+
 def _storable_table(table: pd.DataFrame) -> pd.DataFrame:
     for name, column in list(table.items()):
-        if column.dtype == object or isinstance(column.dtype, pd.StringDtype):
+        is_category = isinstance(column.dtype, pd.CategoricalDtype)
+        if isinstance(column.dtype, pd.Float32Dtype | pd.Float64Dtype):
+            table[name] = column.astype(float)
+        elif not (pd.api.types.is_numeric_dtype(column) or is_category and _is_plain(column.cat.categories)):
             text = column.astype(object).map(str, na_action="ignore").astype(object)
             table[name] = text.astype("category") if text.hasnans or text.empty else text
     name = table.index.name
@@ -196,7 +203,8 @@ def read_results(path: str | Path) -> AnnData:
         if version > FORMAT_VERSION:
             raise InputError(f"{path} is in format {version}, newer than {FORMAT_VERSION}. Upgrade spade_nb.")
         adata = read_h5ad(path)
-    if originals := json.loads(adata.uns.get("spade_nb", {}).pop("renamed", "{}")):
+        originals = json.loads(adata.uns.get("spade_nb", {}).pop("renamed", "{}"))
+    if originals:
         parts = _rename(_slots(adata), lambda name: originals.get(name, name))
         adata = AnnData(adata.X, raw=adata.raw, **parts)
     return adata

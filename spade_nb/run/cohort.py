@@ -86,7 +86,9 @@ class Member:
 
 def _without_counts(spots: AnnData, library: str, settings: Settings) -> AnnData:
     tables = {
-        name: spots.obsm[name].copy() for name in spots.obsm if name.startswith(("proportions", "present"))
+        name: table.copy()
+        for name, table in spots.obsm.items()
+        if name.startswith(("proportions", "present")) and isinstance(table, pd.DataFrame)
     }
     tables["spatial"] = get_positions(spots, spatial_key=settings.spatial_key).xy
     uns = {stage: spots.uns[stage] for stage in ("proportions", "risk", "run")}

@@ -99,7 +99,7 @@ def run_job(
     settings = check_settings(settings.change(**changes))
     out = settings.out or Path("audit" if settings.estimates else "results").resolve()
     settings, progress = settings.change(out=out), Progress(quiet)
-    slides, is_cohort = list_slides(settings), bool(settings.sample_sheet or settings.spots[1:])
+    slides, is_cohort = list_slides(settings), settings.is_cohort
 
     names = [*(AUDIT_FILES if settings.estimates else DATA_FILES), *(REPORT_FILES if settings.report else ())]
     names += ["slides.csv"] if is_cohort else []

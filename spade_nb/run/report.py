@@ -75,6 +75,9 @@ def write_report(
                 f"The report could not be made ({cause}). Use --no-report to go without."
             ) from error
     executed.metadata.papermill.input_path = f"{kind}_report.ipynb"
+    for cell in executed.cells:
+        if "outputs" in cell:  # a library's warnings would show where it is installed
+            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
     outputs = [output for cell in executed.cells for output in cell.get("outputs", [])]
     sections = [
         Section(output.metadata["text/html"]["section"], Markup(output.data["text/html"]))

@@ -111,6 +111,10 @@ class Settings(BaseModel):
         return _checked(type(self), self.model_dump() | changes)
 
     @property
+    def is_cohort(self) -> bool:
+        return bool(self.sample_sheet or self.spots[1:])
+
+    @property
     def files(self) -> list[Path]:
         "Every input that is named."
         return [path for key in INPUT_KEYS for path in _as_list(getattr(self, key))]

@@ -51,7 +51,7 @@ def check_settings(settings: Settings) -> Settings:  # The same, with the method
     "Refuse settings that are incomplete, or that contradict each other."
     n_slide_sources = sum(map(bool, [settings.spots, settings.sample_sheet, settings.example]))
     n_reference_sources = sum(map(bool, [settings.reference, settings.signatures, settings.example]))
-    n_references, is_cohort = len(settings.reference), bool(settings.sample_sheet or settings.spots[1:])
+    n_references, is_cohort = len(settings.reference), settings.is_cohort
     keys = [settings.labels_key, settings.donor_key, settings.reference_layer]
     faults = {
         "Give the slides in one way: as paths, with --sample-sheet, or with --example.": n_slide_sources != 1,
@@ -173,7 +173,8 @@ def load_slide(slide: Slide, settings: Settings) -> AnnData:
             slide.path, positions=slide.positions, bin_size=settings.bin_size, genes_in=settings.genes_in
         )
     if not spots.obsm:
-        raise InputError(f"{slide.path} holds no coordinates. Give a table of them with --positions.")
+        where = "in the `positions` column of a sample sheet" if settings.is_cohort else "with --positions"
+        raise InputError(f"{slide.path} holds no coordinates. Give a table of them {where}.")
     get_positions(spots, spatial_key=settings.spatial_key, library_key=settings.library_key)
     return spots
 

@@ -66,6 +66,7 @@ website:
           - read/joins.ipynb
           - read/transforms.ipynb
           - read/counts.ipynb
+          - read/gaps.ipynb
           - read/genes.ipynb
           - read/labels.ipynb
           - read/positions.ipynb

@@ -46,6 +46,9 @@ def posterior(summary, table):
         ("doublet.csv", {}, DOUBLET),
         ("doublet.rds", {"key": "weights"}, FULL),
         ("full.rds", {}, FULL),
+        ("bioconductor.rds", {}, FULL),
+        ("multi_named.rds", {}, FULL),
+        ("multi_list.rds", {}, FULL),
         ("matrix.rds", {"tool": "RCTD"}, FULL),
         ("frame.rds", {"tool": "rctd"}, FULL),
         ("weights.csv", {"tool": "RCTD"}, FULL),
@@ -81,6 +84,21 @@ def test_rctd_without_a_table_of_weights_is_refused(name, cure):
 def test_tables_as_people_save_them(write, tmp_path):
     write(tmp_path / "table.csv")
     assert_holds(joined(tmp_path / "table.csv"), SHARES)
+
+
+def test_a_note_names_the_table_of_an_r_object():
+    card = joined(FROM_R / "card.rds")
+    assert_holds(card, FULL)
+    assert "'Proportion_CARD'" in card.uns["proportions"]["notes"][0]
+    assert "'weights' can be chosen" in joined(FROM_R / "doublet.rds").uns["proportions"]["notes"][0]
+
+
+def test_a_stray_cell_is_quoted(tmp_path):
+    FULL.assign(Oligo=[0, 0.7, "#DIV/0!", 0.3]).to_csv(tmp_path / "tool.csv")
+    with pytest.raises(InputError, match="'#DIV/0!' in row 'AACT-1', column 'Oligo'"):
+        read_estimates(tmp_path / "tool.csv")
+    FULL.assign(Oligo=[0, 0.7, "", 0.3]).to_csv(tmp_path / "tool.csv")
+    assert read_estimates(tmp_path / "tool.csv").abundances.isna().sum(axis=None).sum() == 1
 
 
 def test_abundances_keep_their_scale_and_their_rare_types():

@@ -42,6 +42,14 @@ def test_order_of_spots_genes_cells_and_types_does_not_matter(tissue, options):
     assert total_variation(estimate(spots, cells, **options), expected.rename(columns=renamed)).max() < 1e-4
 
 
+def test_genes_that_the_whole_slide_lacks_are_not_markers(tissue):
+    spots, cells = tissue
+    measured = np.arange(spots.n_vars) % 3 > 0
+    expected = estimate(spots[:, measured], cells)
+    spots.X = sparse.csr_matrix(spots.X.multiply(measured))
+    assert total_variation(estimate(spots, cells), expected).max() < 1e-4
+
+
 def test_depth_of_a_spot_does_not_matter(tissue):
     spots, cells = tissue
     expected = estimate(spots, cells)
@@ -51,7 +59,7 @@ def test_depth_of_a_spot_does_not_matter(tissue):
 
 def test_a_spot_is_unfitted_only_without_any_marker_counts(tissue):
     spots, cells = tissue
-    markers = {name: [gene] for name, gene in zip(spots.obsm["truth"], spots.var_names)}
+    markers = {name.upper(): [gene] for name, gene in zip(spots.obsm["truth"], spots.var_names)}
     counts = np.zeros((120, 200), dtype=np.float32)
     counts[2:, 0], counts[1, 1], counts[0, 100] = 50, 50, 50
     spots.X = sparse.csr_matrix(counts)

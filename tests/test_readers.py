@@ -17,6 +17,7 @@ import spade_nb as spade
 from spade_nb.read import counts, tables
 from spade_nb.read.counts import get_counts
 from spade_nb.read.images import get_image
+from spade_nb.read.positions import get_positions
 
 pytestmark = pytest.mark.filterwarnings("ignore::spade_nb.core.messages.InputNotice")
 
@@ -216,3 +217,143 @@ def test_backed_objects_and_their_views(tmp_path, container):
     AnnData(container(COUNTS.to_numpy())).write_h5ad(tmp_path / "b.h5ad")
     view = anndata.read_h5ad(tmp_path / "b.h5ad", backed="r")[[3, 0], 1:]
     np.testing.assert_array_equal(get_counts(view).toarray(), COUNTS.iloc[[3, 0], 1:])
+
+
+def test_an_h5ad_with_too_many_counts_is_refused_unread(tmp_path, monkeypatch):
+    AnnData(sparse.csr_matrix(COUNTS)).write_h5ad(tmp_path / "a.h5ad")
+    monkeypatch.setattr(counts, "MAX_VALUES", 4)
+    with pytest.raises(spade.InputError, match="a.h5ad.*past the limit"):
+        spade.read_spots(tmp_path / "a.h5ad")
+
+
+def save_10x(path, table=COUNTS, **features):
+    stored = sparse.csc_matrix(table.T)
+    with h5py.File(path, "w") as file:
+        for name in ("data", "indices", "indptr", "shape"):
+            file[f"matrix/{name}"] = getattr(stored, name)
+        file["matrix/barcodes"] = table.index.to_numpy("S")
+        for name, values in ({"name": table.columns} | features).items():
+            file[f"matrix/features/{name}"] = np.array(values, "S")
+    return path
+
+
+def test_aggr_keeps_its_sections_apart(tmp_path):
+    names = [name[:-1] + section for section in "12" for name in BARCODES]
+    save_10x(tmp_path / "filtered_feature_bc_matrix.h5", pd.concat([COUNTS] * 2).set_axis(names))
+    pd.concat([XY] * 2).set_axis(names).to_csv(tmp_path / "aggr_tissue_positions.csv")
+    (tmp_path / "aggregation.csv").write_text("library_id,molecule_h5\nlater,a.h5\nearlier,b.h5\n")
+    (tmp_path / "spatial/later").mkdir(parents=True)
+    (tmp_path / "spatial/later/scalefactors_json.json").write_text("{}")
+    spots = spade.read_spots(tmp_path)
+    positions = get_positions(spots)
+    assert [positions.libraries[code] for code in positions.library] == ["later"] * 5 + ["earlier"] * 5
+    assert list(spots.uns["spatial"]) == ["later"]
+
+
+def test_probes_are_named_by_their_gene_and_antibodies_are_kept(tmp_path):
+    features = {
+        "gene_name": ["Mbp", "Mbp", "Cd4", "CD4"],
+        "feature_type": ["Gene Expression"] * 3 + ["Antibody Capture"],
+    }
+    with pytest.warns(UserWarning, match="Antibody Capture"):
+        spots = spade.read_spots(save_10x(tmp_path / "raw_probe_bc_matrix.h5", **features))
+    assert list(spots.var_names) == ["Mbp", "Mbp", "Cd4"]
+    assert spots.obsm["antibodies"]["CD4"].tolist() == COUNTS.iloc[:, 3].tolist()
+
+
+IDS = [f"ENSMUSG{i:011}" for i in range(4)]
+
+
+def lines(form, *columns, header=""):
+    return header + "".join(form.format(*row) + "\n" for row in zip(*columns))
+
+
+@pytest.mark.parametrize(
+    ("matrix", "barcodes", "genes", "by_cell"),
+    [
+        (
+            "matrix.mtx",
+            {"barcodes.tsv": lines("{}", BARCODES)},
+            {"genes.tsv": lines("{} {}", IDS, COUNTS)},
+            False,
+        ),
+        (
+            "Gene/filtered/matrix.mtx",
+            {"barcodes.tsv": lines("{}", BARCODES, header="x\n")},
+            {"features.tsv": lines('"{}"\t"{}"', "1234", COUNTS, header='"x"\n')},
+            False,
+        ),
+        (
+            "cells_x_genes.mtx",
+            {"cells_x_genes.barcodes.txt": lines("{}", BARCODES)},
+            {
+                "cells_x_genes.genes.txt": lines("{}", IDS),
+                "cells_x_genes.genes.names.txt": lines("{}", COUNTS),
+            },
+            True,
+        ),
+        (
+            "alevin/quants_mat.mtx",
+            {"quants_mat_rows.txt": lines("{}", BARCODES)},
+            {"quants_mat_cols.txt": lines("{}", COUNTS)},
+            True,
+        ),
+        (
+            "DGE_filtered/count_matrix.mtx",
+            {"cell_metadata.csv": lines("{},s1", BARCODES, header="bc_wells,sample\n")},
+            {"all_genes.csv": lines("{},{},mm10", IDS, COUNTS, header="gene_id,gene_name,genome\n")},
+            True,
+        ),
+        (
+            "GSM12_counts.mtx",
+            {"GSM12_barcodes.txt": lines("{}", BARCODES), "GSM1_barcodes.txt": lines("{}", BARCODES[::-1])},
+            {"genes.txt": lines("{}", COUNTS)},
+            False,
+        ),
+    ],
+)
+def test_the_folders_of_other_pipelines(tmp_path, matrix, barcodes, genes, by_cell):
+    (path := tmp_path / matrix).parent.mkdir(parents=True, exist_ok=True)
+    io.mmwrite(path, sparse.coo_matrix(COUNTS if by_cell else COUNTS.T))
+    for name, text in (barcodes | genes).items():
+        path.with_name(name).write_text(text)
+    pd.testing.assert_frame_equal(spade.read_reference(tmp_path).to_df(), COUNTS, check_dtype=False)
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_cosmx_is_joined_on_field_and_cell(tmp_path, named):
+    ids = pd.DataFrame({"fov": [1, 1, 2, 2, 11], "cell_ID": [1, 11, 1, 2, 1]}, BARCODES)
+    ids = ids.assign(cell=BARCODES) if named else ids
+    ids.join(COUNTS).to_csv(tmp_path / "run_exprMat_file.csv", index=False)
+    ids.join(XY).join(LABELS)[::-1].to_csv(tmp_path / "run_metadata_file.csv", index=False)
+    spots = spade.read_spots(tmp_path)
+    np.testing.assert_array_equal(spots.to_df(), COUNTS)
+    np.testing.assert_array_equal(spots.obsm["spatial"], XY)
+    cells = spade.read_reference(tmp_path, labels=tmp_path / "run_metadata_file.csv")
+    assert list(cells.obs["cell_type"]) == list(LABELS["cell_type"])
+
+
+def test_long_tables(tmp_path):
+    COUNTS.T.rename_axis(index="gene", columns="barcode").stack().rename("count").to_csv(
+        tmp_path / "long.csv"
+    )
+    pd.testing.assert_frame_equal(
+        spade.read_reference(tmp_path / "long.csv").to_df(), COUNTS, check_dtype=False
+    )
+    rows = "Mbp\t0\t0\t1\nMbp\t1\t49\t2\nGad1\t50\t3\t4\n"
+    (tmp_path / "chip.gem").write_text(f"#FileFormat=GEMv0.1\ngeneID\tx\ty\tMIDCount\n{rows}")
+    spots = spade.read_spots(tmp_path / "chip.gem")
+    assert spots.X.toarray().tolist() == [[3, 0], [0, 4]] and spots.obsm["spatial"].tolist() == [
+        [0, 0],
+        [50, 0],
+    ]
+    assert spade.read_spots(tmp_path, bin_size=50).X.toarray().tolist() == [[3, 4]]
+
+
+@pytest.mark.parametrize(
+    ("folder", "shape"),
+    [("xenium_v1", (526, 27)), ("cosmx", (905, 1010)), ("merscope", (1058, 88)), ("stereoseq", (36, 10631))],
+)
+def test_published_folders_of_other_makers(data_folder, folder, shape):
+    spots = spade.read_spots(data_folder / "formats_more" / folder)
+    assert spots.shape == shape and np.isfinite(spots.obsm["spatial"]).all()

@@ -10,6 +10,7 @@ import warnings
 from dataclasses import dataclass
 
 import anndata
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -405,3 +406,172 @@ def test_350_000_locations_need_no_table_of_all_pairs():
         tracemalloc.stop()
     assert peak < 1.5e9
     assert (outcome.proportions - spots.obsm["truth"]).abs().sum(axis=1).mean() / 2 < 0.25
+
+
+# Values in disguise
+
+
+def test_an_evened_reference_uses_its_raw_counts_or_has_no_sizes(run, spots, cells, clean):
+    evened = with_counts(cells, np.round(per_10k(cells) / 20))
+    run(spots, evened).mentions("sizes are treated as unknown")
+    evened.layers["counts"] = cells.X
+    outcome = run(spots, evened)
+    outcome.equals(clean)
+    outcome.mentions("evened out", "'counts'")
+
+
+@pytest.mark.parametrize(
+    "disguise",
+    [
+        lambda adata: np.log1p(adata.X.toarray() * np.random.default_rng(0).uniform(0.7, 1, adata.shape)),
+        lambda adata: np.round(np.log1p(per_10k(adata))),
+        lambda adata: np.round(100 * per_10k(adata)),
+        lambda adata: np.sqrt(adata.X.toarray()),
+        lambda adata: (adata.X.toarray() > 0).astype(int),
+    ],
+)
+def test_disguised_spots_point_to_their_counts(spots, cells, clean, disguise):
+    disguised = with_counts(spots, disguise(spots))
+    disguised.layers["UMI counts"] = spots.X
+    through_functions(disguised, cells).is_refused("raw counts", "layer='UMI counts'")
+    through_functions(disguised, cells, layer="umi_counts").equals(clean)
+
+
+def test_a_saved_reference_is_checked_like_any_other(run, tmp_path, spots, cells, clean):
+    spade.build_reference(cells, labels_key="cell_type").save(tmp_path / "saved.h5ad")
+    saved = spade.read_reference(tmp_path / "saved.h5ad")
+    saved.layers["counts"], saved.X = saved.X, sparse.csr_matrix(np.log1p(per_10k(saved)))
+    run(spots, saved).is_refused("log", "reference_layer='counts'")
+    run(spots, saved, reference_layer="counts").equals(clean)
+    saved.obs["half"] = np.where(saved.obs["cell_type"].cat.codes < 2, "first", "second")
+    assert spade.build_reference(saved, labels_key="half", layer="counts").types == ["first", "second"]
+
+
+@pytest.mark.parametrize("from_seurat_disk", [False, True])
+def test_all_of_raw_is_used(tmp_path, spots, cells, clean, from_seurat_disk):
+    cells.raw = cells.copy()
+    cut = cells[:, :15].copy()
+    cut.X = np.log1p(per_10k(cells))[:, :15]
+    cut.write_h5ad(tmp_path / "cells.h5ad")
+    if from_seurat_disk:
+        with h5py.File(tmp_path / "cells.h5ad", "r+") as file:
+            file["raw/var"].attrs.clear()
+            file["raw/var"].attrs["_index"] = "_index"
+    for opened in (spade.read_reference, anndata.read_h5ad):
+        through_functions(spots, opened(tmp_path / "cells.h5ad"), reference_layer="raw").equals(clean)
+
+
+# Missing values, written as something else
+
+
+@pytest.mark.parametrize("label", ["batch", None])
+def test_a_reference_from_an_outer_join(run, spots, cells, label):
+    second = cells.obs["cell_type"] == cells.obs["cell_type"].iloc[0]
+    parts = [cells[~second], cells[second, 15:]]
+    outcome = run(spots, anndata.concat(parts, join="outer", label=label))
+    outcome.equals(through_functions(spots, anndata.concat(parts, join="inner")))
+    outcome.mentions("15 genes", "outer join")
+
+
+def test_the_gaps_of_a_dense_outer_join_are_not_to_be_zeroed(spots, cells):
+    dense = with_counts(cells, cells.X.toarray())
+    parts = [dense[::2], dense[1::2, 15:]]
+    through_functions(spots, anndata.concat(parts, join="outer")).is_refused("not zeros", 'join="inner"')
+    assert through_functions(spots, anndata.concat(parts, join="inner")).proportions.notna().all(axis=None)
+
+
+def test_sections_from_an_outer_join(spots, cells):
+    def fitted(join):
+        pair = anndata.concat([spots, spots[:, 15:]], join=join, label="section", index_unique="-")
+        return through_functions(pair, cells, library_key="section")
+
+    fitted("outer").equals(fitted("inner"))
+
+
+@pytest.mark.parametrize("marks", [(1, 0), ("1", "0"), (True, False)])
+def test_bare_glass_gets_no_cell_types(run, spots, cells, marks):
+    glass = np.arange(spots.n_obs) < 30
+    spots.obs["in_tissue"], before = np.where(glass, marks[1], marks[0]), spots.X.copy()
+    outcome = run(spots, cells)
+    assert list(outcome.proportions.dropna().index) == list(spots.obs_names[~glass])
+    outcome.mentions("30 .*outside the tissue")
+    assert (before != spots.X).nnz == 0
+
+
+def test_the_missing_values_of_r(spots, cells):
+    cells.obs.loc[cells.obs_names[:4], "cell_type"] = ["NA", "None", "-2147483648", "n/a"]
+    through_functions(spots, cells).equals(through_functions(spots, cells[4:]))
+    spots.obsm["spatial"][5, 0] = -(2**31)
+    through_functions(spots, cells).is_refused("missing", spots.obs_names[5])
+    spots.X.data[0] = -(2**31)
+    through_functions(spots, cells).is_refused("NA", "row 1")
+
+
+# Names
+
+
+def test_labels_that_differ_in_case_or_spacing(run, spots, cells, clean):
+    labels = cells.obs.pop("cell_type")
+    labels.iloc[::5], labels.iloc[1::7] = (
+        labels.iloc[::5].str.upper(),
+        labels.iloc[1::7].str.replace(" ", "_"),
+    )
+    cells.obs["Cell Type"] = labels
+    outcome = run(spots, cells)
+    outcome.equals(clean)
+    outcome.mentions("case or spacing", "'Cell Type'")
+
+
+def test_pooled_types_that_differ_in_case(cells):
+    shouted = cells.copy()
+    shouted.obs["cell_type"] = shouted.obs["cell_type"].str.upper()
+    parts = [spade.build_reference(part, labels_key="cell_type") for part in (cells, shouted)]
+    with pytest.warns(UserWarning, match="case or spacing"):
+        assert spade.pool_references(parts).types == parts[0].types
+
+
+def test_keys_that_group_nothing(run, spots, cells):
+    spots.obs["Barcode"], cells.obs["name"] = spots.obs_names, cells.obs_names
+    run(spots, cells, library_key="barcode").is_refused("Write it as 'Barcode'")
+    run(spots, cells, library_key="Barcode").is_refused("'Barcode'", "100 values")
+    run(spots, cells, donor_key="name").is_refused("'name'", "does not group")
+
+
+@pytest.mark.parametrize("form", ["GRCh38_{}", "{}|ENSG00000000003", "{} (protein coding)"])
+def test_gene_names_with_something_added(spots, cells, clean, form):
+    cells.var_names = [form.format(name) for name in cells.var_names]
+    outcome = through_functions(spots, cells)
+    outcome.equals(clean)
+    outcome.mentions("a part of var_names")
+
+
+def test_a_matrix_that_lies_the_other_way(tmp_path, spots, cells, clean):
+    spots.obs_names = [f"spot{i}" for i in range(spots.n_obs)]
+    through_functions(spots.T, cells).is_refused("spots", "other way", r"adata\.T")
+    through_functions(spots, cells.T).is_refused("reference", "other way", r"adata\.T")
+    spots.T.write_h5ad(tmp_path / "spots.h5ad")
+    np.testing.assert_allclose(
+        through_functions(tmp_path / "spots.h5ad", cells).proportions, clean.proportions
+    )
+
+
+def test_genes_that_lost_their_names(spots, cells):
+    numbered = [with_counts(adata, adata.X, np.arange(60).astype(str)) for adata in (spots, cells)]
+    through_functions(numbered[0], cells).is_refused("spots are only numbered")
+    through_functions(numbered[0], numbered[1][:, :50]).is_refused("only numbered")
+
+
+# Damage
+
+
+@pytest.mark.parametrize("container", [sparse.csr_matrix, sparse.csc_matrix])
+@pytest.mark.parametrize(
+    ("part", "at", "value"), [("indices", -1, 10**9), ("indices", 0, -5), ("indptr", 3, 10**9)]
+)
+def test_sparse_indices_out_of_range(tmp_path, spots, cells, container, part, at, value):
+    spots.X = container(spots.X)
+    spots.write_h5ad(tmp_path / "spots.h5ad")
+    with h5py.File(tmp_path / "spots.h5ad", "r+") as file:
+        file["X"][part][at] = getattr(spots.X, part)[at] = value
+    for damaged in (spots, tmp_path / "spots.h5ad"):
+        through_functions(damaged, cells).is_refused("damaged")

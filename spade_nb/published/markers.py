@@ -17,6 +17,7 @@ from scipy.special import ndtr
 from ..core.chunks import map_chunks
 from ..core.messages import InputError, examples, notice
 from ..read.genes import find_genes
+from ..read.labels import find_name
 from ..reference.inputs import Inputs
 
 
@@ -81,8 +82,9 @@ def find_markers(
     if n_markers < 1:
         raise InputError(f"`n_markers` must be 1 or more; got {n_markers}.")
     fold_change, detected, score = _marker_evidence(inputs)
-    raised = (fold_change >= min_fold_change) & (detected >= min_detected)
-    significant = (2 * ndtr(-score) * len(inputs.genes) < max_p) | (not inputs.has_cells)
+    shown = inputs.gene_totals > 0  # a gene that the whole slide lacks was not measured
+    raised = (fold_change >= min_fold_change) & (detected >= min_detected) & shown
+    significant = (2 * ndtr(-score) * shown.sum() < max_p) | (not inputs.has_cells)
     markers = {}
     for k, name in enumerate(inputs.types):
         ranked = np.argsort(-score[k].round(9), kind="stable")
@@ -99,7 +101,10 @@ def match_markers(
     "Check marker lists of your own against the data."
     if not isinstance(markers, Mapping):
         raise InputError("Give `markers` as a dictionary from each cell type to a list of its genes.")
-    lists = {str(name): [genes] if isinstance(genes, str) else list(genes) for name, genes in markers.items()}
+    lists: dict[str, list[str]] = {}
+    for typed, genes in markers.items():
+        own = lists.setdefault(find_name(str(typed), inputs.types) or str(typed), [])
+        own += [genes] if isinstance(genes, str) else list(genes)
     if mismatched := sorted(set(lists) ^ set(inputs.types)):
         raise InputError(
             f"`markers` and the reference disagree about {examples(mismatched)}. "
@@ -112,7 +117,9 @@ def match_markers(
     matched = {}
     for name in inputs.types:
         found = place.loc[[str(gene) for gene in lists[name]]].unique()
-        matched[name] = list(inputs.genes[found[found >= 0]])
+        found = found[found >= 0]
+        shown = inputs.gene_totals[found] > 0
+        matched[name] = list(inputs.genes[found[shown] if shown.any() else found])
     if empty := [name for name, genes in matched.items() if not genes]:
         raise InputError(
             f"No marker of {examples(empty)} is in both the slide and the reference. "

@@ -14,6 +14,7 @@ import pandas as pd
 from anndata import AnnData
 
 from ..core.messages import InputError, examples
+from .labels import find_name, name_key
 
 
 def as_proportions(
@@ -24,15 +25,17 @@ def as_proportions(
     if not isinstance(abundances, pd.DataFrame):
         raise InputError(f"{name} must be a pandas DataFrame with one named column per cell type.")
     types = abundances.columns.astype(str)
-    if types.has_duplicates:
-        raise InputError(
-            f"{name} repeat the types {examples(types[types.duplicated()])}. Sum or rename them."
-        )
+    if len(repeated := types[types.map(name_key).duplicated(keep=False)]):
+        raise InputError(f"{name} repeat the types {examples(repeated)}. Sum or rename them.")
     try:
         values = abundances.to_numpy(dtype=float, na_value=np.nan, copy=True)
     except (TypeError, ValueError):
-        text = abundances.select_dtypes(exclude="number").columns
-        raise InputError(f"{name} hold text in {examples(text)}. Keep only the cell-type columns.") from None
+        cells = abundances.stack().dropna()
+        (row, column), text = next(cells[pd.to_numeric(cells, errors="coerce").isna()].items())
+        raise InputError(
+            f"{name} have {text!r} in row {row!r}, column {column!r}, where a number belongs. "
+            "Correct or empty that cell, or remove the column if it is not a cell type."
+        ) from None
     if np.isinf(values).any():
         raise InputError(f"{name} hold infinite values. Replace those rows with NaN.")
     # Solvers can undershoot zero by a rounding error; anything more is not an abundance.
@@ -52,7 +55,8 @@ def _mangled(name: str, punctuation: str) -> str:
 def _same_type(first: str, second: str) -> bool:
     fillers, everything = r"[._ ]", r"[\W_]"
     spellings = [(fillers, fillers), (fillers, everything), (everything, fillers)]
-    return any(_mangled(first, one) == _mangled(second, other) for one, other in spellings)
+    alike = any(_mangled(first, one) == _mangled(second, other) for one, other in spellings)
+    return alike or name_key(first) == name_key(second)
 
 # %% ../../nbs/read/abundances.ipynb #c7
 def match_types(
@@ -61,7 +65,8 @@ def match_types(
     label_map: Mapping[str, str] | None = None,  # Tool's name -> reference's name; several may share one
 ) -> dict[str, str]:  # Every one of `names`, with the name that it should go by
     "Translate a tool's type names into the reference's. Names without a match stay as they are."
-    label_map = {str(old): str(new) for old, new in (label_map or {}).items()}
+    typed = {str(old): str(new) for old, new in (label_map or {}).items()}
+    label_map = {find_name(old, names) or old: find_name(new, known) or new for old, new in typed.items()}
     renamed = {name: label_map.get(name, name) for name in names}
     free = [name for name in known if name not in renamed.values()]
     loose = [name for name in names if name not in label_map and name not in known]

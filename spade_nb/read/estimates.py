@@ -16,6 +16,7 @@ from anndata import AnnData
 from ..core.messages import InputError, examples, notice
 from .abundances import as_proportions, forget_estimates
 from .barcodes import join_barcodes
+from .labels import as_labels, find_name, get_labels
 from .positions import coordinate_columns
 from .rctd import doublet_table, read_r_table
 from .store import read_results
@@ -29,7 +30,8 @@ class Estimates:
     abundances: pd.DataFrame  # Spots by types
     uncertainty: pd.DataFrame | pd.Series | None = None  # Standard deviations, or one number per spot
     tool: str = "another tool"  # Its name, where the file gives it away
-    notes: list[str] = field(default_factory=list)  # What was left out
+    notes: list[str] = field(default_factory=list)  # What was read, and what was left out
+    in_order: bool = False  # The tool keeps the slide's order of spots, and the file has no barcodes
 
 # %% ../../nbs/read/estimates.ipynb #c4
 _CELL2LOCATION = r"^(means|stds|q\d+)_?cell_abundance_w_sf_"
@@ -51,7 +53,7 @@ def _from_table(table: pd.DataFrame) -> Estimates:
     if table.columns.str.match(_CELL2LOCATION).any():
         return _cell2location(table)
     if "spot_class" in table and "first_type" in table:
-        return Estimates(doublet_table(table), tool="RCTD")
+        return Estimates(doublet_table(table), None, "RCTD", ["RCTD's calls of one or two types were read."])
     if list(table.columns) == ["first_type", "second_type"]:
         raise InputError(
             "These are RCTD's doublet weights without their types. Save the whole object with saveRDS."
@@ -60,7 +62,8 @@ def _from_table(table: pd.DataFrame) -> Estimates:
     empty = table.isna().all().to_numpy()
     is_type = (numeric | empty) & ~table.dtypes.map(pd.api.types.is_bool_dtype).to_numpy(bool)
     if is_type.tolist() == [False, True] and table.index.has_duplicates:
-        return _from_table(table.set_index(table.columns[0], append=True).iloc[:, 0].unstack(fill_value=0))
+        types = as_labels(table.iloc[:, 0], "the estimates").astype(object)
+        return _from_table(table.set_index(types, append=True).iloc[:, 1].unstack(fill_value=0))
     is_type &= ~table.columns.str.fullmatch(_NOT_A_TYPE) & ~table.columns.isin(
         coordinate_columns(table) or []
     )
@@ -74,15 +77,15 @@ def _from_table(table: pd.DataFrame) -> Estimates:
 
 
 def _choose(options: list[str], key: str | None, what: str) -> str:
-    if key in options or (key is None and len(options) == 1):
-        return key or options[0]
+    if (found := find_name(key, options)) or (key is None and len(options) == 1):
+        return found or options[0]
     raise InputError(f"Say which {what} with `key`. The file has {examples(options, 20) or 'none'}.")
 
 
 def _from_anndata(adata: AnnData, key: str | None) -> Estimates:
     if "train_genes_df" in adata.uns and not adata.obsm:  # Tangram's mapping: cells or clusters by spots
         labels = list(adata.obs.select_dtypes(exclude="number"))
-        members = pd.get_dummies(adata.obs[_choose(labels, key, "obs column holds the cell types")])
+        members = pd.get_dummies(get_labels(adata, _choose(labels, key, "obs column holds the cell types")))
         summed = pd.DataFrame(adata.X.T @ members.to_numpy(float), adata.var_names, list(members))
         return Estimates(summed, tool="Tangram")
     tables = {name: table for name, table in adata.obsm.items() if isinstance(table, pd.DataFrame)}
@@ -114,8 +117,8 @@ def _load(source: str | Path | pd.DataFrame | AnnData, key: str | None = None) -
         return _from_anndata(read_results(path), key)
     if path.suffix.lower() != ".rds":
         return _from_table(read_table(path))
-    table, is_rctd = read_r_table(path, full_weights=key == "weights")
-    return Estimates(table, tool="RCTD") if is_rctd else _from_table(table)
+    table, tool, notes = read_r_table(path, key)
+    return Estimates(table, None, tool, notes, table.index.dtype.kind == "i") if tool else _from_table(table)
 
 # %% ../../nbs/read/estimates.ipynb #c5
 def read_estimates(
@@ -160,6 +163,11 @@ def add_estimates(
         if isinstance(source, Estimates)
         else read_estimates(source, key=key, uncertainty=uncertainty, tool=tool)
     )
+    if found.in_order and len(found.abundances) == spots.n_obs:
+        note = "The file has no barcodes, so its rows were taken to be in the order of the slide's spots."
+        names = dict(enumerate(spots.obs_names))
+        doubt = None if found.uncertainty is None else found.uncertainty.rename(index=names)
+        found = Estimates(found.abundances.rename(index=names), doubt, found.tool, [*found.notes, note])
     table, notes = join_barcodes(found.abundances, spots)
     record = {"params": {"method": found.tool}, "notes": [*map(notice, found.notes), *map(notice, notes)]}
     doubt_key, doubt = f"{key_added}_uncertainty", found.uncertainty

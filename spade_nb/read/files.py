@@ -18,13 +18,20 @@ import pandas as pd
 from anndata import AnnData
 
 from ..core.messages import InputError, examples, notice
+from .counts import check_indices, check_size, off_tissue, raw_genes
 from .joins import TableSource, read_labels, read_positions, side_table
-from .layout import reading
+from .layout import looks_like_genes, reading
 from .matrices import GenesIn, read_count_table, read_signatures  # noqa: F401
 from .positions import coordinate_columns
-from .spaceranger import find_matrix, find_positions, library_name, read_spatial_entry
+from spade_nb.read.spaceranger import (
+    find_matrix,
+    find_positions,
+    find_spatial,
+    library_name,
+    read_spatial_entry,
+)
 from .store import read_results
-from .tables import check_format
+from .tables import check_format, read_table
 from .tenx import read_10x_h5, read_10x_mtx
 
 _all_ = ["read_signatures"]
@@ -37,7 +44,7 @@ def _locate(path: str | Path, bin_size: int | None = None) -> tuple[Path, str]:
     with reading(path, "counts"):
         if path.is_dir():
             path = find_matrix(path, bin_size)
-        elif bin_size is not None:
+        elif bin_size is not None and ".gem" not in path.suffixes:
             raise InputError(
                 f"`bin_size` chooses within a Visium HD folder, but {path} is a file. Leave it out."
             )
@@ -47,10 +54,29 @@ def _locate(path: str | Path, bin_size: int | None = None) -> tuple[Path, str]:
     return path, "mtx" if path.name.endswith((".mtx", ".mtx.gz")) else "table"
 
 
-def _read_counts(path: Path, kind: str, beside: TableSource | None, genes_in: GenesIn) -> AnnData:
+def _read_h5ad(path: Path) -> AnnData:
+    with reading(path, "an .h5ad file"), h5py.File(path) as file:
+        for name in ("X", "raw/X", *(f"layers/{layer}" for layer in file.get("layers", ()))):
+            if isinstance(stored := file.get(name), h5py.Group) and "shape" in stored.attrs:
+                check_size(tuple(stored.attrs["shape"]), f"file {path.name}", stored["data"].size)
+    adata = read_results(path)
+    for matrix in (adata.X, getattr(adata.raw, "X", None), *adata.layers.values()):
+        check_indices(matrix, f"file {path.name}")
+    if adata.raw is not None and "_index" in adata.raw.var:  # which anndata cannot write back
+        adata.raw = AnnData(adata.raw.X, var=raw_genes(adata))
+    if looks_like_genes(adata.var_names) is False and looks_like_genes(adata.obs_names) is not False:
+        notice(f"{path.name} has barcodes where the genes belong, so it was transposed.")
+        return adata.T
+    return adata
+
+
+def _read_counts(
+    path: Path, kind: str, beside: TableSource | None, genes_in: GenesIn, bin_size: int | None = None
+) -> AnnData:
     if kind == "table":
-        return read_count_table(path, None if beside is None else side_table(beside, text=True), genes_in)
-    return {"h5ad": read_results, "h5": read_10x_h5, "mtx": read_10x_mtx}[kind](path)
+        table = None if beside is None else side_table(beside, text=True)
+        return read_count_table(path, table, genes_in, bin_size)
+    return {"h5ad": _read_h5ad, "h5": read_10x_h5, "mtx": read_10x_mtx}[kind](path)
 
 
 @contextmanager
@@ -77,13 +103,16 @@ def _own_coordinates(spots: AnnData) -> np.ndarray | None:
     return None
 
 
-def _place(spots: AnnData, positions: TableSource, filtered: bool) -> AnnData:
+def _place(spots: AnnData, positions: TableSource | None, filtered: bool) -> AnnData:
     "Attach positions, and set aside the spots that have none or that lie outside the tissue."
-    spots.obsm["spatial"], others = read_positions(positions, spots.obs_names)
-    unplaced = ~np.isfinite(spots.obsm["spatial"]).all(axis=1)
-    outside = np.zeros_like(unplaced)
-    if "in_tissue" in others and not filtered:
-        outside = (others["in_tissue"] == 0).to_numpy() & ~unplaced
+    unplaced = np.zeros(spots.n_obs, bool)
+    if positions is not None:
+        spots.obsm["spatial"], others = read_positions(positions, spots.obs_names)
+        unplaced = ~np.isfinite(spots.obsm["spatial"]).all(axis=1)
+        _add_columns(spots, others.assign(in_tissue=1) if filtered and "in_tissue" in others else others)
+    elif "spatial" not in spots.obsm and (xy := _own_coordinates(spots)) is not None:
+        spots.obsm["spatial"] = xy
+    outside = off_tissue(spots.obs) & ~unplaced
     reasons = {"have no position (missing or NaN coordinates)": unplaced, "lie outside the tissue": outside}
     notes = [
         f"Set aside {rows.sum():,} of {len(rows):,} spots that {reason}: {examples(spots.obs_names[rows])}."
@@ -92,18 +121,27 @@ def _place(spots: AnnData, positions: TableSource, filtered: bool) -> AnnData:
     ]
     if (unplaced | outside).all():
         raise InputError(f"No spot is left. {' '.join(notes)} Check the table of positions.")
-    _add_columns(spots, others)
     if notes:
         spots = spots[~(unplaced | outside)].copy()
-        spots.uns["read"] = {"notes": [notice(note) for note in notes]}
+        spots.uns.setdefault("read", {})["notes"] = [notice(note) for note in notes]
     return spots
+
+
+def _name_sections(spots: AnnData, listing: Path | None) -> list[str]:
+    "`spaceranger aggr` ends each barcode with its section's place in `listing`."
+    places = spots.obs_names.str.rpartition("-").get_level_values(2)
+    table = pd.DataFrame() if listing is None else read_table(listing, header=True, text=True).reset_index()
+    names = {str(place): name for place, name in enumerate(table.get("library_id", ()), 1)}
+    spots.obs["library_id"] = pd.Categorical([names.get(place, place) for place in places])
+    spots.uns.setdefault("read", {})["params"] = {"library_key": "library_id"}
+    return list(spots.obs["library_id"].cat.categories)
 
 # %% ../../nbs/read/files.ipynb #c4
 def read_spots(
     path: str | Path,  # A Space Ranger folder, `.h5ad`, 10x `.h5`, MTX folder, or table of counts
     *,
     positions: TableSource | None = None,  # Barcodes with x and y, if the counts come without them
-    bin_size: int | None = None,  # In µm, for Visium HD; None for 8
+    bin_size: int | None = None,  # In µm; None for 8 with Visium HD, and 25 with Stereo-seq
     genes_in: GenesIn = None,  # For a table whose names do not show it: "rows" or "columns"
 ) -> AnnData:
     """Read a slide as spots by genes.
@@ -112,22 +150,23 @@ def read_spots(
     `uns["read"]["notes"]` says which and why.
     """
     matrix, kind = _locate(path, bin_size)
-    entry = None
-    if kind in ("h5", "mtx"):
-        entry = read_spatial_entry(matrix)
-        positions = find_positions(matrix) if positions is None else positions
-    if positions is None and Path(path).is_dir():
+    if positions is None and kind != "h5ad":
+        positions = find_positions(matrix)
+    if positions is None and Path(path).is_dir() and ".gem" not in matrix.suffixes:
         raise InputError(
             f"{path} has no spatial/tissue_positions.csv. Add it, or name a table in `positions`."
         )
     with _repeated_genes_allowed():
-        spots = _read_counts(matrix, kind, positions, genes_in)
-        if positions is not None:
-            spots = _place(spots, positions, filtered="filtered_" in f"{matrix.parent.name}/{matrix.name}")
-    if "spatial" not in spots.obsm and (xy := _own_coordinates(spots)) is not None:
-        spots.obsm["spatial"] = xy
-    if entry is not None:
-        spots.uns["spatial"] = {library_name(matrix): entry}
+        spots = _read_counts(matrix, kind, positions, genes_in, bin_size)
+        spots = _place(spots, positions, filtered="filtered_" in f"{matrix.parent.name}/{matrix.name}")
+    if kind in ("h5", "mtx"):
+        folders = {library_name(matrix): "."}
+        if isinstance(positions, str | Path) and "aggr_tissue_positions" in Path(positions).name:
+            folders = {name: name for name in _name_sections(spots, find_spatial(matrix, "aggregation.csv"))}
+        if entries := {
+            name: found for name in folders if (found := read_spatial_entry(matrix, folders[name]))
+        }:
+            spots.uns["spatial"] = entries
     return spots
 
 

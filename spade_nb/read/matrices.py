@@ -7,6 +7,8 @@ __all__ = ['GenesIn', 'read_count_table', 'read_signatures']
 
 # %% ../../nbs/read/matrices.ipynb #c2
 import re
+from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -16,29 +18,21 @@ from anndata import AnnData
 from scipy import sparse
 
 from ..core.messages import InputError, examples, notice
-from .joins import best_key
-from .layout import BARCODE_HEADER, GENE_HEADER
+from .joins import best_key, field_cells
+from .layout import BARCODE_HEADER, GENE_HEADER, looks_like_genes
 from .positions import coordinate_columns
 from .tables import read_table, table_parts
 
 GenesIn = Literal["rows", "columns"] | None
 
 # %% ../../nbs/read/matrices.ipynb #c3
-_BARCODE = re.compile(
-    r"[ACGT]{8}|^X?[\d.]+[x_][\d.]+$|^s_\d+um_|^GSM\d|^(?i:spot|cell|bin|bead|barcode)[\W_]?\d"
-)
 _TOTAL = r"(grand )?total|sum|total.counts"
-_GENE = re.compile(
-    r"ENS[A-Z]*G\d{6}|(?i:gene[\W_]?\d|mt[-.]|(rp[ls]|slc|col|tmem|znf|zfp|krt)\d|actb$|gapdh$)"
+_NOT_COUNTS = (  # numbers that describe a row
+    r"(?i)fov|(cell|entity|slide|sample|entrez|entrez.?gene|gene).?(id|index)|slide|sample|batch|donor|area|"
+    r"volume|(seurat.)?clusters?|cell.?type|n_?(count|feature|gene|umi)s?(_.+)?|in.tissue|array.(row|col)|"
+    r"length|start|end"
 )
-
-
-def _looks_like_genes(names: pd.Index) -> bool | None:
-    "True for genes, False for barcodes, and None if the names do not tell."
-    probe = names[:: max(1, len(names) // 2000)]
-    if sum(bool(_BARCODE.search(name)) for name in probe) > len(probe) / 2:
-        return False
-    return True if sum(bool(_GENE.match(name)) for name in probe) > len(probe) / 100 else None
+_COUNT_HEADER = re.compile(r"(mid|umi)?.?counts?|umis?", re.IGNORECASE)
 
 
 def _genes_are_rows(rows: pd.Index, columns: pd.Index, beside: pd.DataFrame | None, path: Path) -> bool:
@@ -46,7 +40,7 @@ def _genes_are_rows(rows: pd.Index, columns: pd.Index, beside: pd.DataFrame | No
         in_rows, in_columns = best_key(beside, rows)[0], best_key(beside, columns)[0]
         if in_rows != in_columns:
             return in_columns > in_rows
-    by_rows, by_columns = _looks_like_genes(rows), _looks_like_genes(columns)
+    by_rows, by_columns = looks_like_genes(rows), looks_like_genes(columns)
     if by_rows != by_columns:
         return by_rows is True or by_columns is False
     corner = rows.name or ""
@@ -59,8 +53,10 @@ def _genes_are_rows(rows: pd.Index, columns: pd.Index, beside: pd.DataFrame | No
     )
 
 
-def _split_numbers(table: pd.DataFrame, path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
-    "The columns of numbers, and those of text. A gap or a stray word among numbers is refused."
+def _split_numbers(
+    table: pd.DataFrame, path: Path, xy: Sequence[str] = ()
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    "The columns of counts, and the others. A gap or a stray word among numbers is refused."
     if len(table) == 0:
         raise InputError(f"{path} has a header but no rows. Check that it was saved completely.")
     total_row, total_column = (side.str.fullmatch(_TOTAL, case=False) for side in table.axes)
@@ -70,8 +66,9 @@ def _split_numbers(table: pd.DataFrame, path: Path) -> tuple[pd.DataFrame, pd.Da
         )
         table = table.loc[~total_row, ~total_column]
     is_number = np.array([dtype.kind in "iuf" for dtype in table.dtypes], dtype=bool)
-    numbers, words = table.loc[:, is_number], table.loc[:, ~is_number]
-    for name, column in words.items():
+    aside = table.columns.isin(xy) | table.columns.str.fullmatch(_NOT_COUNTS)
+    numbers, words = table.loc[:, is_number & ~aside], table.loc[:, ~is_number | aside]
+    for name, column in table.loc[:, ~is_number & ~aside].items():
         parsed = pd.to_numeric(column.astype(str).str.replace(",", "."), errors="coerce").notna()
         if parsed.mean() >= 0.5:
             at = parsed.argmin()
@@ -105,26 +102,61 @@ def _check_names(numbers: pd.DataFrame, path: Path) -> None:
                 f"The {side} of {path} holds values ({examples(names[:3])}). Add a {side} of names."
             )
 
-# %% ../../nbs/read/matrices.ipynb #c4
+# %% ../../nbs/read/matrices.ipynb #c5
+def _long_headers(part: pd.DataFrame) -> list[str] | None:
+    "The headers of a long table's genes, counts and places; None for any other table."
+    headers = [part.index.name or "", *part.columns[:9]]
+    found = [
+        next(filter(kind.fullmatch, headers), "") for kind in (GENE_HEADER, _COUNT_HEADER, BARCODE_HEADER)
+    ]
+    needed = [*found[:2], *(coordinate_columns(part) or found[2:])]
+    return needed if all(needed) and part.shape[1] < 10 else None
+
+
+def _from_long(table: pd.DataFrame, headers: list[str], path: Path, bin_size: int | None) -> AnnData:
+    (gene, count, *where), table = headers, table.reset_index().set_axis(table.index.rename(None))
+    values, places = _split_numbers(table[[count]], path)[0][count], table[where]
+    if len(where) == 2:
+        places = _split_numbers(places, path)[0]
+        unbinned = 1 in np.diff(np.unique(places.iloc[:, 0])) and places.duplicated().mean() < 0.95
+        if bin_size is None and unbinned:
+            bin_size = 25
+            notice("Summed the counts into bins of 25 µm. Choose another size with `bin_size` (--bin-size).")
+        places = places - places % (2 * bin_size) if bin_size else places
+    grouped, (columns, genes) = places.groupby(where, dropna=False), pd.factorize(table[gene].astype(str))
+    obs = grouped.size().index.to_frame(index=False)
+    obs.index = ["_".join(place) for place in obs.to_numpy(str)]
+    var = table.drop_duplicates(gene).filter(regex=r"(?i)^gene.?name$").set_axis(genes)
+    return AnnData(sparse.csr_matrix((values, (grouped.ngroup(), columns)), dtype=np.float32), obs, var)
+
+# %% ../../nbs/read/matrices.ipynb #c6
 def read_count_table(
     path: Path,
     beside: pd.DataFrame | None = None,  # Labels or positions, whose barcodes show which side is which
     genes_in: GenesIn = None,  # None to work it out
+    bin_size: int | None = None,  # In µm, for a GEM file; None for 25, or the file's own bins
 ) -> AnnData:  # Sparse; columns of text, such as symbols or labels, go to `var` or `obs`
     "Read a table of counts in either orientation, without ever holding all of it dense."
     if genes_in not in ("rows", "columns", None):
         raise InputError(f"genes_in={genes_in!r} is not known. Choose 'rows' or 'columns'.")
-    blocks, margins = [], []
-    for part in table_parts(path, header=True):
-        xy = coordinate_columns(part) or []
-        numbers, words = _split_numbers(part.drop(columns=xy) if xy else part, path)
+    blocks, margins, parts = [], [], table_parts(path, header=True)
+    if headers := _long_headers(first := next(parts)):
+        return _from_long(pd.concat([first, *parts]), headers, path, bin_size)
+    for part in chain([first], parts):
+        xy, cells = coordinate_columns(part) or [], field_cells(part)
+        if cells is not None and not (part.index.is_unique and part.index.name == "cell"):
+            part = part.reset_index().set_axis(cells)
+        numbers, words = _split_numbers(part, path, xy)
         _check_names(numbers, path)
         blocks.append(sparse.csr_matrix(numbers.to_numpy(np.float32)))
-        margins.append(words.assign(**{name: part[name].to_numpy() for name in xy}))
+        margins.append(words)
     counts, side = sparse.vstack(blocks, format="csr"), pd.concat(margins)
     top = pd.DataFrame(index=numbers.columns)
     if genes_in is None:
-        genes_in = "rows" if not xy and _genes_are_rows(side.index, top.index, beside, path) else "columns"
+        by_spot = bool(xy) or cells is not None
+        genes_in = (
+            "columns" if by_spot or not _genes_are_rows(side.index, top.index, beside, path) else "rows"
+        )
     side = side.rename_axis(None)
     return AnnData(counts.T.tocsr(), obs=top, var=side) if genes_in == "rows" else AnnData(counts, side, top)
 

@@ -15,7 +15,8 @@ from anndata import AnnData
 from scipy.spatial import KDTree
 
 from ..core.messages import InputError, examples, notice
-from .labels import as_labels, get_labels
+from .labels import as_labels, get_groups
+from .layout import R_MISSING_INTEGER
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ _XY_HEADERS = [
     ("centerx", "centery"),  # MERSCOPE
     ("centerxglobalpx", "centeryglobalpx"),  # CosMx
     ("xcoord", "ycoord"),  # Slide-seq
+    ("spatial1", "spatial2"),  # Curio Seeker
     ("x", "y"),
     ("arraycol", "arrayrow"),
     ("col", "row"),
@@ -50,7 +52,7 @@ def coordinate_columns(table: pd.DataFrame) -> list[str] | None:
 def as_numbers(values: np.ndarray, where: str) -> np.ndarray:
     "Coordinates as floats. Text is converted if it spells numbers, and refused if not."
     if values.dtype.kind in "iuf":
-        return values.astype(float)
+        return np.where(values == R_MISSING_INTEGER, np.nan, values.astype(float))
     text = pd.Series(values.ravel(), dtype=object)
     numbers = pd.to_numeric(text, errors="coerce")
     if (wrong := numbers.isna() & text.notna()).any():
@@ -139,11 +141,13 @@ def get_positions(
     spatial_key: str = "spatial",  # The entry of `obsm` with x and y
     library_key: str | None = None,  # The column of `obs` that tells sections apart
 ) -> Positions:
-    "Checked coordinates and sections. Without `library_key` there is one section, named ''."
-    xy = _coordinates(adata, spatial_key)
+    "Checked coordinates and sections. Without `library_key`, those that were read, or else one named ''."
+    xy, as_read = _coordinates(adata, spatial_key), adata.uns.get("read", {}).get("params", {})
+    if library_key is None and as_read.get("library_key") in adata.obs:
+        library_key = as_read["library_key"]
     library, libraries = np.zeros(len(xy), dtype=np.intp), [""]
     if library_key is not None:
-        sections = get_labels(adata, library_key, role="spots")
+        sections = get_groups(adata, library_key, "spots")
         if sections.isna().any():
             raise InputError(
                 f"These spots have no section in obs[{library_key!r}]: "

@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..core.messages import InputError
+from ..core.messages import InputError, examples
+from .labels import find_name
 from .layout import reading
 
 
@@ -50,16 +51,42 @@ def _frame(stored: Any) -> pd.DataFrame:
     table = stored.to_pandas() if hasattr(stored, "to_pandas") else stored
     if not isinstance(table, pd.DataFrame):
         raise InputError(
-            "The R file holds neither a table with row and column names nor RCTD's full or doublet results. "
+            "The R file holds neither a table with row and column names nor RCTD's or CARD's results. "
             "Collect the weights in a matrix of spots by types, and save that."
         )
     return table.rename(index=str, columns=str).rename_axis(index=None, columns=None)
 
+
+def _tables(stored: Any) -> dict[str, pd.DataFrame]:
+    "The tables of estimates in a tool's object, by name. The tool's own answer comes first."
+    if hasattr(stored, "Proportion_CARD"):
+        return {"Proportion_CARD": _frame(stored.Proportion_CARD)}
+    if hasattr(stored, "assays"):  # a SpatialExperiment, of types by spots
+        assays = stored.assays.data.listData
+        return {name: _frame(assays[name]).T for name in ("weights", "weights_full") if name in assays}
+    results = getattr(stored, "results", stored)
+    if isinstance(results, list) and all(
+        isinstance(spot, dict) and "sub_weights" in spot for spot in results
+    ):
+        rows = [dict(zip(spot["cell_type_list"], np.ravel(spot["sub_weights"]))) for spot in results]
+        full = pd.DataFrame([spot["all_weights"].to_pandas() for spot in results]).rename(columns=str)
+        if hasattr(stored, "spatialRNA"):
+            full.index = _frame(stored.spatialRNA.coords).index
+        return {"sub_weights": pd.DataFrame(rows, full.index, full.columns).fillna(0.0), "weights": full}
+    if not (isinstance(results, dict) and "weights" in results):
+        return {}
+    weights = _frame(results["weights"])
+    if "results_df" not in results:
+        return {"weights": weights}
+    calls = pd.concat([_frame(results[part]) for part in ("results_df", "weights_doublet")], axis=1)
+    pairs = doublet_table(calls).reindex(columns=weights.columns, fill_value=0.0)
+    return {"weights_doublet": pairs, "weights": weights}
+
 # %% ../../nbs/read/rctd.ipynb #c4
 def read_r_table(
-    path: Path,  # An .rds file: an RCTD object, its `results`, or any matrix or data frame
-    full_weights: bool = False,  # From a doublet-mode run, take the unrestricted weights
-) -> tuple[pd.DataFrame, bool]:  # Spots by types, and whether the file is recognisably RCTD's
+    path: Path,  # An .rds file: an RCTD or CARD object, RCTD's `results`, or any matrix or data frame
+    key: str | None = None,  # Which of the object's tables; None for the tool's own answer
+) -> tuple[pd.DataFrame, str | None, list[str]]:  # Spots by types, the tool if it is known, and notes
     "Read estimates that were saved from R. No R code is run."
     import rdata
 
@@ -69,11 +96,12 @@ def read_r_table(
             stored = rdata.read_rds(path)
         except NotImplementedError as error:
             raise ValueError(error) from error
-        results = getattr(stored, "results", stored)
-        if not (isinstance(results, dict) and "weights" in results):
-            return _frame(results), False
-        weights = _frame(results["weights"])
-        if full_weights or "results_df" not in results:
-            return weights, True
-        calls = pd.concat([_frame(results[part]) for part in ("results_df", "weights_doublet")], axis=1)
-        return doublet_table(calls).reindex(columns=weights.columns, fill_value=0.0), True
+        if not (tables := _tables(stored)):
+            return _frame(stored), None, []
+    name, tool = (
+        find_name(key, tables) or next(iter(tables)),
+        "CARD" if "Proportion_CARD" in tables else "RCTD",
+    )
+    others = [other for other in tables if other != name]
+    choice = f" Its {examples(others)} can be chosen with `key` (--estimates-key)." if others else ""
+    return tables[name], tool, [f"The table {name!r} of this {tool} object was read.{choice}"]

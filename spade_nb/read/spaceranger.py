@@ -21,10 +21,26 @@ _MATRIX_PATTERNS = [
     "*filtered_feature_bc_matrix/*matrix.mtx*",
     "*raw_feature_bc_matrix.h5",
     "*raw_feature_bc_matrix/*matrix.mtx*",
-    "*.mtx*",
-    "*.h5",
+    *("*cell_feature_matrix.h5", "*exprMat_file.csv*", "*cell_by_gene.csv*", "*.gem", "*.gem.gz"),
+    *(
+        "matrix.mtx*",
+        "*.mtx*",
+        "*.h5",
+        "*filtered*/*.mtx*",
+        "*filtered*/*/*.mtx*",
+        "*/filtered/*.mtx*",
+        "*/*.mtx*",
+    ),
 ]
-_STANDARD_NAME = re.compile(r"((filtered|raw)_feature_bc_matrix(\.h5)?|matrix\.mtx(\.gz)?)$")
+_POSITIONS = {  # by the name of the counts
+    "cell_feature_matrix": ["cells.csv", "cells.parquet"],
+    "exprMat_file": ["metadata_file.csv"],
+    "cell_by_gene": ["cell_metadata.csv"],
+    "MoleculesPerMatchedBead": ["MatchedBeadLocation.csv"],
+}
+_STANDARD_NAME = re.compile(
+    rf"((filtered|raw)_(feature|probe)_bc_matrix|matrix(?=\.mtx)|{'|'.join(_POSITIONS)})(\.(h5|mtx|csv))?(\.gz)?$"
+)
 _STANDARD_FOLDER = re.compile(r"outs|binned_outputs|square_\d+um|(filtered|raw)_feature_bc_matrix")
 
 
@@ -50,7 +66,8 @@ def find_matrix(
     bin_size: int | None = None,  # In µm, for Visium HD; None for 8, or the nearest above it
 ) -> Path:  # An `.h5` or `.mtx` file
     "The best count matrix in a Space Ranger or Cell Ranger folder."
-    folder = _choose_bins(folder / "outs" if (folder / "outs").is_dir() else folder, bin_size)
+    if not any(folder.glob("*.gem*")):  # which is binned as it is read
+        folder = _choose_bins(folder / "outs" if (folder / "outs").is_dir() else folder, bin_size)
     for pattern in _MATRIX_PATTERNS:
         found = {str(path).removesuffix(".gz"): path for path in folder.glob(pattern) if path.name[0] != "."}
         if len(found) > 1:
@@ -89,7 +106,11 @@ def find_spatial(matrix: Path, *names: str) -> Path | None:
 def find_positions(matrix: Path) -> Path | None:
     "The table of positions that belongs with `matrix`."
     endings = (".parquet", ".csv", "_list.csv", "_list.txt")
-    return find_spatial(matrix, *(f"tissue_positions{ending}" for ending in endings))
+    names = [f"{start}tissue_positions{ending}" for start in ("", "aggr_") for ending in endings]
+    own = [
+        name for key in _POSITIONS if key in f"{matrix.parent.name}/{matrix.name}" for name in _POSITIONS[key]
+    ]
+    return find_spatial(matrix, *own, *(names if {".h5", ".mtx"} & {*matrix.suffixes} else ()))
 
 
 def library_name(matrix: Path) -> str:
@@ -99,13 +120,16 @@ def library_name(matrix: Path) -> str:
     return prefix.strip("_-.") or next(folders) or "slide"
 
 
-def read_spatial_entry(matrix: Path) -> dict[str, Any] | None:
+def read_spatial_entry(matrix: Path, section: str = ".") -> dict[str, Any] | None:
     "The images and scale factors that belong with `matrix`, as scanpy keeps them in `uns['spatial']`."
-    path = find_spatial(matrix, "scalefactors_json.json")
+    path = find_spatial(matrix, str(Path(section, "scalefactors_json.json")))
     if path is None:
         return None
     with reading(path, "JSON"), open_text(path) as file:
         factors = dict(json.load(file))
-    found = {name: find_spatial(matrix, f"tissue_{name}_image.png") for name in ("hires", "lowres")}
+    found = {
+        name: find_spatial(matrix, str(Path(section, f"tissue_{name}_image.png")))
+        for name in ("hires", "lowres")
+    }
     images = {name: read_image(image) for name, image in found.items() if image}
     return {"images": images, "scalefactors": factors}

@@ -6,6 +6,9 @@
 __all__ = ['read_10x_h5', 'read_10x_mtx']
 
 # %% ../../nbs/read/tenx.ipynb #c2
+import csv
+import re
+from itertools import product
 from pathlib import Path
 
 import h5py
@@ -14,8 +17,9 @@ import pandas as pd
 from anndata import AnnData
 from scipy import io, sparse
 
-from ..core.messages import InputError, examples
-from .counts import check_size, csr_from
+from ..core.messages import InputError, examples, notice
+from .counts import check_indices, check_size, csr_from
+from .genes import gene_features
 from .layout import open_bytes, open_text, reading
 
 # %% ../../nbs/read/tenx.ipynb #c3
@@ -24,21 +28,29 @@ def _assemble(counts: sparse.csr_matrix, barcodes: np.ndarray, features: pd.Data
     if counts.shape != (len(barcodes), len(features)):
         raise InputError(
             f"{path} has counts for {counts.shape[0]:,} barcodes and {counts.shape[1]:,} genes, but names "
-            f"for {len(barcodes):,} and {len(features):,}. Use files from one run, without headers."
+            f"for {len(barcodes):,} and {len(features):,}. Use files from one run."
         )
-    counts.check_format()
+    check_indices(counts, f"file {path.name}")
     counts.sort_indices()
-    if "feature_types" in features:
-        is_gene = (features["feature_types"] == "Gene Expression").to_numpy()
-        if is_gene.any() and not is_gene.all():
-            counts, features = counts[:, is_gene], features[is_gene]
-    return AnnData(counts, pd.DataFrame(index=barcodes), features.set_index("name").rename_axis(None))
+    obs, obsm = pd.DataFrame(index=barcodes), {}
+    if not (is_gene := gene_features(features)).all():
+        kinds = features["feature_types"]
+        if (protein := kinds.str.match("Antibody|Protein").to_numpy()).any():
+            obsm["antibodies"] = pd.DataFrame(
+                counts[:, protein].toarray(), obs.index, features["name"][protein].tolist()
+            )
+        kept = ' The antibodies are kept in obsm["antibodies"].' if obsm else ""
+        notice(f"Only genes are fitted, not {examples(kinds[~is_gene].unique())}.{kept}")
+        counts, features = counts[:, is_gene], features[is_gene]
+    return AnnData(counts, obs, features.set_index("name").rename_axis(None), obsm=obsm)
 
 
 _H5_FEATURES = {
     "features/name": "name",
     "features/id": "gene_ids",
     "features/feature_type": "feature_types",
+    "features/gene_name": "name",  # in a matrix of probes, whose repeats gene matching sums
+    "features/gene_id": "gene_ids",
     "gene_names": "name",  # before Cell Ranger 3
     "genes": "gene_ids",
 }
@@ -59,28 +71,40 @@ def read_10x_h5(path: Path) -> AnnData:
             n_genes,
         )
         names = {name: group[key].asstr("utf-8")[:] for key, name in _H5_FEATURES.items() if key in group}
+        if "features/filtered_probes" in group:
+            passed = group["features/filtered_probes"][:].astype(bool)
+            names["feature_types"] = np.where(passed, names["feature_types"], "Excluded probes")
         return _assemble(counts, group["barcodes"].asstr("utf-8")[:], pd.DataFrame(names), path)
 
 
-def _read_names(matrix: Path, *kinds: str) -> pd.DataFrame:
-    "The list beside `matrix` with the same prefix, such as the `GSM123_` of a file from GEO."
-    prefix = matrix.name.partition("matrix.mtx")[0] if "matrix.mtx" in matrix.name else ""
-    paths = [matrix.with_name(f"{prefix}{kind}.tsv{ending}") for kind in kinds for ending in ("", ".gz")]
-    path = next((path for path in paths if path.exists()), paths[0])
+def _read_names(matrix: Path, kinds: str, usual: str) -> pd.DataFrame:
+    "The list of one of `kinds` that shares the most of `matrix`'s name, such as a `GSM123_` from GEO."
+    pattern = re.compile(rf"(.*?)(?:all_)?(?:{kinds})(?:\.names)?\.(?:tsv|txt|csv)(?:\.gz)?", re.IGNORECASE)
+    named = filter(None, (pattern.fullmatch(path.name) for path in sorted(matrix.parent.iterdir())))
+    own = [name for name in named if matrix.name.replace(".", "_").startswith(name[1].replace(".", "_"))]
+    if not own:
+        raise InputError(f"{matrix} needs a list of names beside it. Add one, and call it {usual}.")
+    path = matrix.with_name(max(own, key=lambda name: (len(name[1]), usual[:6] in name[0]))[0])
     with reading(path, "a list of names"), open_text(path) as file:
-        return pd.read_csv(file, sep="\t", header=None, dtype=str, keep_default_na=False)
+        rows = [*filter(None, csv.reader(file, delimiter="," if ".csv" in path.suffixes else "\t"))]
+    fields = [row[0].replace('"', "").split(maxsplit=2) for row in rows if len(row) == 1 and " " in row[0]]
+    spaced = "genes" in kinds and len({first for first, *_ in fields}) >= max(len(rows) - 1, 2)  # ID and name
+    names = pd.DataFrame(fields if spaced else rows).fillna("")
+    numbered = names.shape[1] > 1 and "".join(names[0][1:3]) in ("01", "12", "23")
+    return names.iloc[:, int(numbered) : numbered + 3]
 
 
 def read_10x_mtx(path: Path) -> AnnData:
-    "Read a `matrix.mtx` file, with the `barcodes.tsv` and `features.tsv` (or `genes.tsv`) beside it."
-    barcodes = _read_names(path, "barcodes")[0].to_numpy()
-    features = _read_names(path, "features", "genes").iloc[:, :3]
-    columns = (
-        ["gene_ids", "name", "feature_types"][: features.shape[1]] if features.shape[1] > 1 else ["name"]
-    )
-    check_size((len(barcodes), len(features)), f"file {path.name}")
+    "Read an `.mtx` file either way round, with the lists of barcodes and genes that lie beside it."
     with reading(path, "a Matrix Market file"), open_bytes(path) as file:
         stored = io.mmread(file)
+        barcodes = _read_names(path, "barcodes?|cells|cell_metadata|rows", "barcodes.tsv")
+        features = _read_names(path, "features|genes|gene_names|cols", "features.tsv")
+        for a, b in product((0, 1), repeat=2):  # either list may have a header
+            if sorted([len(barcodes) - a, len(features) - b]) == sorted(stored.shape):
+                barcodes, features = barcodes[a:], features[b:]
+        check_size((len(barcodes), len(features)), f"file {path.name}")
         flipped = stored.shape != (len(features), len(barcodes)) and stored.shape[0] == len(barcodes)
         counts = sparse.csr_matrix(stored if flipped else stored.T, dtype=np.float32)
-        return _assemble(counts, barcodes, features.set_axis(columns, axis=1), path)
+        columns = ["gene_ids", "name", "feature_types"][features.shape[1] == 1 :][: features.shape[1]]
+        return _assemble(counts, barcodes.iloc[:, 0].to_numpy(), features.set_axis(columns, axis=1), path)

@@ -6,7 +6,7 @@
 __all__ = ['FORMAT_VERSION', 'MAX_TYPES', 'FEW_CELLS', 'Reference', 'build_reference']
 
 # %% ../../nbs/reference/build.ipynb #c2
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -16,10 +16,11 @@ from anndata import AnnData
 from scipy import sparse
 
 from ..core.messages import InputError, examples, notice
-from ..read.counts import get_counts, row_totals
-from ..read.labels import get_labels
+from ..read.counts import counts_and_genes, row_totals
+from ..read.gaps import batch_codes, unmeasured_genes
+from ..read.labels import get_groups, get_labels, name_key
 from ..read.store import write_results
-from ..read.transforms import evened_out
+from ..read.transforms import USUAL_LOG, evened_out, sample_rows
 
 FORMAT_VERSION = 1
 MAX_TYPES = 200
@@ -38,23 +39,27 @@ class Reference:
     totals: np.ndarray  # Each row's counts in all
     has_cells: bool = True  # False for a signature table
     notes: list[str] = field(default_factory=list)  # What was set aside, and why
+    one_scale: bool = True  # False for a pool whose studies could not be brought to one scale of size
 
     @property
     def cells_per_type(self) -> pd.Series:
         "The number of rows behind each type."
         return pd.Series(np.bincount(self.cell_type), self.types, name="cells")
 
-    @property
+    @cached_property
     def holds_reads(self) -> bool:
         "Whether cells have so many counts that these must be reads, as from Smart-seq, and not molecules."
-        return self.has_cells and bool(np.median(self.totals) > 200_000)
+        depth, typical = np.median(self.totals), np.median(sample_rows(self.counts).data)
+        return self.has_cells and bool(
+            depth > 200_000 or (depth > 10_000 and typical >= 10)
+        )  # cut to a panel
 
     @cached_property
     def has_sizes(self) -> bool:
         "Whether the totals tell how large each type's cells are. Reads and evened depths do not."
-        if not self.has_cells:
-            return bool(np.ptp(self.totals) >= 0.01 * self.totals.mean())
-        return not (self.holds_reads or evened_out(self.counts, self.totals))
+        if not self.has_cells:  # a table of small values may hold logs
+            return bool(np.ptp(self.totals) >= 0.01 * self.totals.mean() and self.counts.max() > USUAL_LOG)
+        return self.one_scale and not (self.holds_reads or evened_out(self.counts, self.totals))
 
     def __repr__(self) -> str:
         source = f"{len(self.cell_type):,} cells" if self.has_cells else "a signature table"
@@ -70,6 +75,7 @@ class Reference:
             index=np.arange(len(self.donor)).astype(str),
         )
         about = {"format_version": FORMAT_VERSION, "has_cells": self.has_cells, "notes": self.notes}
+        about["one_scale"] = self.one_scale
         write_results(AnnData(self.counts, obs=obs, var=self.var, uns={"spade_nb_reference": about}), path)
 
 # %% ../../nbs/reference/build.ipynb #c4
@@ -82,13 +88,20 @@ def _from_cells(
             f"Its columns are: {examples(cells.obs.columns, 20) or 'none'}."
         )
     labels = get_labels(cells, labels_key, role="reference")
-    donors = (
-        np.zeros(cells.n_obs) if donor_key is None else get_labels(cells, donor_key, role="reference").codes
-    )
-    counts = get_counts(cells, layer=layer, role="reference")
+    donors = np.zeros(cells.n_obs, int)
+    if donor_key is not None:
+        named = get_groups(cells, donor_key, "reference")
+        donors = named.reorder_categories(sorted(named.categories, key=lambda name: name.zfill(9))).codes
+    _check_types(list(labels.categories), f"Column {labels_key!r} of the reference")
+    counts, var = counts_and_genes(cells, layer=layer, role="reference")
+    batches, notes = batch_codes(cells.obs if donor_key is None else cells.obs.assign(donor=donors)), []
+    if (lacking := unmeasured_genes(counts, batches, labels.codes)).any():
+        left_out = f"Left out {lacking.sum():,} genes that a batch of the reference lacks"
+        notes.append(notice(f"{left_out}, as after an outer join: {examples(var.index[lacking])}."))
+        counts, var = counts[:, ~lacking], var[~lacking]
     totals = row_totals(counts)
     unlabelled, empty = labels.codes < 0, (totals == 0) & (labels.codes >= 0)
-    notes = [
+    notes += [
         notice(f"Set aside {dropped.sum():,} reference cells {why}.")
         for dropped, why in ((unlabelled, "without a label"), (empty, "without counts"))
         if dropped.any()
@@ -98,8 +111,15 @@ def _from_cells(
         counts, totals, labels, donors = counts[keep], totals[keep], labels[keep], donors[keep]
     labels = labels.remove_unused_categories()
     codes, donors = labels.codes.astype(np.int64), np.unique(donors, return_inverse=True)[1]
-    reference = Reference(counts, cells.var, list(labels.categories), codes, donors, totals, notes=notes)
+    reference = Reference(counts, var, list(labels.categories), codes, donors, totals, notes=notes)
     _check_types(reference.types, f"Column {labels_key!r} of the reference")
+    if not (reference.has_sizes or reference.holds_reads):
+        notes.append(
+            notice(
+                "The reference's cells have nearly one depth, as after SCTransform or normalising, so cell "
+                "sizes are treated as unknown. Raw counts would measure them."
+            )
+        )
     few = reference.cells_per_type.loc[lambda cells: cells < FEW_CELLS]
     if len(few):
         listed = ", ".join(f"{name!r} ({n})" for name, n in few.items())
@@ -120,28 +140,20 @@ def _check_types(types: list[str], source: str) -> None:
         )
 
 # %% ../../nbs/reference/build.ipynb #c6
-def _log_notes(values: np.ndarray) -> list[str]:
+def _check_unlogged(values: np.ndarray) -> None:
     "Real profiles have a few very abundant genes. Logged ones are small, and flat at the top."
-    if values.max() > 20 or values.shape[1] < 50:
-        return []
-    cure = "Give mean counts per cell, averaged before any logarithm."
-    for base in (np.e, 2):
-        restored = (base ** values.astype(float) - 1).sum(axis=1)
-        if np.ptp(restored) < 1e-4 * restored.mean() and restored.mean() > 2 * values.sum(axis=1).mean():
-            raise InputError(
-                f"The signature table is log-transformed, and mixtures add up only without logs. {cure}"
-            )
-    top = np.sort(values, axis=1)[:, -values.shape[1] // 10 :]
-    flat = np.median(top[:, -1] / np.median(top, axis=1).clip(1e-9)) < 3
-    return (
-        [notice(f"The signature table looks log-transformed. If so, the shares are wrong. {cure}")]
-        if flat
-        else []
-    )
+    if not 1.5 < values.max() <= 20 or values.shape[1] < 20:
+        return
+    ranked = -np.sort(-values, axis=1)
+    steepness = np.median(ranked[:, :1] / ranked[:, [9, values.shape[1] // 20]].clip(1e-9), axis=0).prod()
+    if steepness < 14:
+        raise InputError(
+            "The signature table looks log-transformed, and mixtures add up only without logs. Give mean "
+            "counts per cell, averaged before any logarithm. If it holds just that, multiply it by 20."
+        )
 
 
 def _from_signatures(table: pd.DataFrame) -> Reference:
-    table = table.T if table.shape[1] > table.shape[0] else table
     table = table.set_axis(table.columns.map(str), axis=1).sort_index(axis=1)
     types = list(table.columns)
     _check_types(types, "The signature table")
@@ -152,19 +164,20 @@ def _from_signatures(table: pd.DataFrame) -> Reference:
             f"In the signature table, {examples(table.columns[faulty])} hold text, gaps, negative values or "
             "only zeros. Give mean expression, unlogged and unscaled, with the genes as the index."
         )
-    if table.columns.has_duplicates:
-        repeated = examples(table.columns[table.columns.duplicated()])
-        raise InputError(f"The signature table repeats {repeated}. Keep one column for each type.")
-    totals, notes = values.sum(axis=1, dtype=float), _log_notes(values)
-    if np.ptp(totals) < 0.01 * totals.mean():
-        notes.append(
+    if len(repeated := table.columns[table.columns.map(name_key).duplicated(keep=False)]):
+        raise InputError(f"The signature table repeats {examples(repeated)}. Keep one column for each type.")
+    _check_unlogged(values)
+    var, rows = pd.DataFrame(index=table.index.map(str)), np.arange(len(types))
+    totals = values.sum(axis=1, dtype=float)
+    reference = Reference(sparse.csr_matrix(values), var, types, rows, 0 * rows, totals, False)
+    if not reference.has_sizes:
+        reference.notes.append(
             notice(
-                "Every signature has the same total, so the table says nothing about cell size and the "
-                "results are shares of RNA. For cell fractions, give mean raw counts per cell."
+                "The signatures have one total, or values as small as logs, so cell sizes are treated as "
+                "unknown and the results lean towards shares of RNA. Mean raw counts per cell measure sizes."
             )
         )
-    var, rows = pd.DataFrame(index=table.index.map(str)), np.arange(len(types))
-    return Reference(sparse.csr_matrix(values), var, types, rows, 0 * rows, totals, False, notes)
+    return reference
 
 # %% ../../nbs/reference/build.ipynb #c7
 def build_reference(
@@ -180,7 +193,7 @@ def build_reference(
     if isinstance(source, Reference):
         return source
     if isinstance(source, pd.DataFrame):
-        return _from_signatures(source)
+        return _from_signatures(source.T if source.shape[1] > source.shape[0] else source)
     if not isinstance(source, AnnData):
         raise InputError(
             f"The reference is a {type(source).__name__}. Give labelled cells as an AnnData "
@@ -191,10 +204,11 @@ def build_reference(
         return _from_cells(source, labels_key, donor_key, layer)
     if about["format_version"] > FORMAT_VERSION:
         raise InputError("This reference was saved by a newer spade_nb. Upgrade the package to open it.")
-    labels, counts = (
-        get_labels(source, "cell_type", role="reference"),
-        sparse.csr_matrix(source.to_memory().X),
-    )
-    donors = np.unique(source.obs["donor"].astype(int), return_inverse=True)[1]
-    described = (list(labels.categories), labels.codes.astype(np.int64), donors, row_totals(counts))
-    return Reference(counts, source.var, *described, bool(about["has_cells"]), list(about["notes"]))
+    if about["has_cells"]:
+        donor_key = donor_key or ("donor" if "donor" in source.obs else None)
+        built = _from_cells(source, labels_key or "cell_type", donor_key, layer)
+    else:
+        names = get_labels(source, labels_key or "cell_type").astype(str)
+        built = _from_signatures(source.to_memory().to_df(layer).set_axis(names).T)
+    notes = list(dict.fromkeys([*about["notes"], *built.notes]))
+    return replace(built, notes=notes, one_scale=bool(about.get("one_scale", True)))

@@ -7,6 +7,7 @@ __all__ = ['pool_references']
 
 # %% ../../nbs/reference/pool.ipynb #c2
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -15,19 +16,25 @@ from scipy import sparse
 from ..core.messages import InputError, notice
 from ..read.counts import row_totals
 from ..read.genes import match_genes, take_genes
+from ..read.labels import name_key
 from .build import Reference
 from .inputs import group_sums
 
 
 def _bridge(reference: Reference, counts: sparse.csr_matrix, common: list[str]) -> tuple[np.ndarray, float]:
     "Each gene's mean count per cell over the `common` types, and what one count is worth in it."
-    rows, n_cells = np.searchsorted(reference.types, common), np.bincount(reference.cell_type)
+    rows, n_cells = [reference.types.index(name) for name in common], np.bincount(reference.cell_type)
     sums = group_sums(counts, reference.cell_type, len(reference.types))[0]
     return (sums / n_cells[:, None])[rows].sum(axis=0), len(rows) / n_cells[rows].sum()
 
 
 def _join(pooled: Reference, new: Reference) -> Reference:
     match, notes = match_genes(pooled.var, new.var), [*pooled.notes, *new.notes]
+    spelled = {name_key(name): name for name in pooled.types}
+    names = [spelled.get(name_key(name), name) for name in new.types]
+    if respelled := [f"{old!r} as {name!r}" for old, name in zip(new.types, names) if old != name]:
+        notes.append(notice(f"Pooled types that differ in case or spacing: read {', '.join(respelled)}."))
+    new = replace(new, types=names)
     ours = take_genes(pooled.counts, match.spots, len(match.names))
     theirs = take_genes(new.counts, match.reference, len(match.names))
     if common := sorted(set(pooled.types) & set(new.types)):
@@ -38,7 +45,7 @@ def _join(pooled: Reference, new: Reference) -> Reference:
         notes.append(
             notice(
                 "Two pooled references have no type in common, so their platforms could not be aligned and "
-                "their mean cells were taken to be of one size. Give shared types the same name."
+                "cell sizes are treated as unknown. Give shared types the same name."
             )
         )
     counts = sparse.vstack([ours, theirs @ sparse.diags(factors)], format="csr", dtype=np.float32)
@@ -48,7 +55,8 @@ def _join(pooled: Reference, new: Reference) -> Reference:
     donor = np.concatenate([pooled.donor, new.donor + pooled.donor.max() + 1])
     places, columns = np.unique(match.spots, return_index=True)
     var = pooled.var.iloc[columns[places >= 0]]
-    return Reference(counts, var, types.tolist(), cell_type, donor, row_totals(counts), notes=notes)
+    sized = bool(common) and pooled.has_sizes and new.has_sizes
+    return Reference(counts, var, types.tolist(), cell_type, donor, row_totals(counts), True, notes, sized)
 
 
 def pool_references(

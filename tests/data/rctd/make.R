@@ -21,3 +21,17 @@ saveRDS(as.data.frame(full), "frame.rds")
 write.csv(full, "weights.csv")
 write.csv(calls, "results_df.csv")
 write.csv(cbind(calls, pairs), "doublet.csv")
+
+holder <- function(class, ...) {
+  slots <- list(...)
+  setClass(class, slots = setNames(rep("ANY", length(slots)), names(slots)))(...)
+}
+saveRDS(holder("CARD", Proportion_CARD = full), "card.rds")
+assays <- holder("SimpleAssays", data = holder("SimpleList", listData = list(weights = Matrix(t(full), sparse = TRUE))))
+saveRDS(holder("SpatialExperiment", assays = assays), "bioconductor.rds")
+spots <- lapply(barcodes, function(name) {
+  list(all_weights = full[name, ], cell_type_list = types[full[name, ] > 0], sub_weights = full[name, full[name, ] > 0])
+})
+puck <- holder("SpatialRNA", coords = data.frame(x = 1:4, y = 0, row.names = barcodes))
+saveRDS(holder("RCTD", results = spots, spatialRNA = puck), "multi_named.rds")
+saveRDS(spots, "multi_list.rds")

@@ -149,7 +149,7 @@ def test_parameters_rerun_from_another_folder_as_notepad_saves_them(clean, tmp_p
     "words, cause",
     [
         ("spots.h5ad cells.h5ad", "--labels-key"),
-        ("spots.h5ad cells.h5ad --labels-key celltype", "cell_type"),
+        ("spots.h5ad cells.h5ad --labels-key annotation", "cell_type"),
         ("nowhere cells.h5ad", "does not exist"),
         ("broken.h5ad saved.h5ad", "cannot be read"),
         ("spots.csv saved.h5ad", "--positions"),
@@ -321,6 +321,16 @@ def test_sections_with_the_same_barcodes_are_told_apart(tmp_path, capsys):
     assert run(tmp_path / "cohort", merged, "a.h5ad", "saved.h5ad") == 0
     assert len(pd.read_csv(tmp_path / "cohort" / "proportions.csv")) == 360
     assert capsys.readouterr().err.count("Barcodes repeat") == 2
+
+
+def test_sections_that_a_reader_found_reach_the_outputs(tmp_path):
+    spots = spade.read_spots("spots.h5ad")
+    spots.obs["library_id"] = ["A", "B"] * 120
+    spots.uns["read"] = {"params": {"library_key": "library_id"}}
+    spade.write_results(spots, tmp_path / "aggr.h5ad")
+    assert run(tmp_path, tmp_path / "aggr.h5ad", "saved.h5ad") == 0
+    assert list(read_table(tmp_path / "spots.csv")["library_id"]) == ["A", "B"] * 120
+    assert "<td>B</td>" in sections.slides_in_one_file(spade.read_results(tmp_path / "results.h5ad")).body
 
 
 @pytest.mark.parametrize("words", ["", "--domain-key layer", "b.h5ad"])

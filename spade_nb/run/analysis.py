@@ -86,6 +86,12 @@ def keep_aside(
         notice(f"The slide already has names that the results use. results.h5ad keeps its own {kept}.")
 
 # %% ../../nbs/run/analysis.ipynb #c7
+def _with_sections(settings: Settings, spots: AnnData) -> Settings:
+    "A reader may have found the sections itself, as in the output of `spaceranger aggr`."
+    as_read = spots.uns.get("read", {}).get("params", {}).get("library_key")
+    return settings.change(library_key=settings.library_key or (as_read if as_read in spots.obs else None))
+
+
 def assess(
     spots: AnnData,  # With estimates in `obsm["proportions"]`
     reference: Reference | None,
@@ -93,6 +99,7 @@ def assess(
     others: Sequence[str] = (),  # The `obsm` keys of other tools' estimates
 ) -> None:
     "`score_risk` with the run's settings. With ReliST, a flagged spot also gets a likely cause."
+    settings = _with_sections(settings, spots)
     if settings.risk_method == "relist" and reference and not others:
         known_as = match_types(list(spots.obsm["proportions"]), reference.types, settings.label_map)
         if set(known_as.values()) & set(reference.types):
@@ -128,6 +135,7 @@ def analyse(
     with_domains: bool = True,  # A cohort finds them afterwards, for all slides at once
 ) -> None:
     "Find the domains, fit the spots and score their risk."
+    settings = _with_sections(settings, spots)
     if settings.library_key in SPOT_COLUMNS:
         raise InputError(
             f"The results have a column {settings.library_key!r} of their own. "

@@ -65,10 +65,10 @@ def fingerprint(spots: AnnData, name: str, reference: Reference, settings: Setti
     return joblib.hash([name, slide, cells, settings.model_dump_json(exclude=ignored), spade_nb.__version__])
 
 
-def folder_name(slide: str, others: Sequence[str] = ()) -> str:
-    "A folder name that is safe everywhere, and unlike the `others`' even if letter case is ignored."
+def folder_name(slide: str) -> str:
+    "A folder name that is safe everywhere."
     safe = re.sub(r"[^A-Za-z0-9_-]+", "_", slide)[:60]
-    if safe == slide and not any(other != slide and other.lower() == slide.lower() for other in others):
+    if safe == slide:
         return slide
     return f"{safe}.{hashlib.sha256(slide.encode()).hexdigest()[:8]}"
 

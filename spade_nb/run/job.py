@@ -62,7 +62,7 @@ def _cohort(
     slides: list[Slide], settings: Settings, out: Path, staging: Path, progress: Progress, client: Any
 ) -> Outcome:
     reference, names, finished = load_reference(settings), [slide.name for slide in slides], {}
-    folders = [out / "slides" / folder_name(name, names) for name in names]
+    folders = [out / "slides" / folder_name(name) for name in names]
     progress.step(0.05, f"Analysing {len(slides)} slides")
     for member in run_members(slides, folders, reference, settings, client):
         finished[member.slide.name] = member

@@ -14,6 +14,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, get_type_hints
 
+import pandas as pd
 from anndata import AnnData
 from pydantic import TypeAdapter, ValidationError
 
@@ -21,6 +22,7 @@ from ..core.messages import InputError, examples
 from ..domains.cohort import MOST_DOMAINS
 from ..published.pipeline import SpadeOptions
 from ..read.files import read_reference, read_signatures, read_spots
+from ..read.labels import as_labels
 from ..read.positions import get_positions
 from ..read.spaceranger import library_name
 from ..read.tables import read_table
@@ -127,6 +129,12 @@ def short_names(paths: Sequence[Path]) -> list[str]:
 _NAME_COLUMN = r"(?i)(slide|sample|name|section|library)([_ ]?(id|name))?"
 
 
+def _check_names(names: list[str], cure: str) -> None:
+    labels = as_labels(pd.Index(names))  # as every plot and table will read them
+    if len(faulty := pd.Index(names)[labels.isna() | pd.Series(labels).duplicated()]):
+        raise InputError(f"The slide name {examples(faulty)} is empty or repeats another. {cure}")
+
+
 def _sheet_slides(sheet: Path) -> list[Slide]:
     table = read_table(sheet, header=True, text=True)
     table = table.reset_index(names=table.index.name or "slide", allow_duplicates=True).fillna("")
@@ -145,8 +153,7 @@ def _sheet_slides(sheet: Path) -> list[Slide]:
     named = [name for name in table.columns if re.fullmatch(_NAME_COLUMN, name)]
     named.sort(key=lambda name: not name.lower().startswith("slide"))
     names = list(table.pop(named[0])) if named else short_names(paths)
-    if faulty := [name for name, n in Counter(names).items() if n > 1 or not name]:
-        raise InputError(f"In {sheet}, the slide name {examples(faulty)} is empty or repeated. Rename it.")
+    _check_names(names, f"Rename it in the `slide` column of {sheet}.")
     others = table.drop(columns="positions", errors="ignore")
     about = [dict(zip(others.columns, row)) for row in others.to_numpy()]
     return list(map(Slide, names, paths, positions, about))
@@ -158,10 +165,10 @@ def list_slides(settings: Settings) -> list[Slide]:
         return [Slide("Synthetic example")]
     if settings.sample_sheet:
         return _sheet_slides(settings.sample_sheet)
-    return [
-        Slide(name, path, settings.positions)
-        for name, path in zip(short_names(settings.spots), settings.spots)
-    ]
+    names = short_names(settings.spots)
+    if settings.is_cohort:
+        _check_names(names, "Rename its file, or name the slides in a sample sheet.")
+    return [Slide(name, path, settings.positions) for name, path in zip(names, settings.spots)]
 
 # %% ../../nbs/run/sources.ipynb #c14
 def load_slide(slide: Slide, settings: Settings) -> AnnData:

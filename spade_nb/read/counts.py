@@ -198,13 +198,14 @@ def _truer_layer(adata: AnnData, counts: sparse.csr_matrix) -> str | None:
 
 
 def _choose_matrix(adata: AnnData, layer: str | None, role: str) -> tuple[Any, pd.DataFrame]:
-    if name := find_name(layer, filter(None, adata.layers)):
+    layers = [*filter(None, adata.layers)]  # newer versions of anndata list X as the layer None
+    if name := find_name(layer, layers):
         return adata.layers[name], adata.var
     if find_name(layer, ["raw"]) and adata.raw is not None:
         return adata.raw.X, raw_genes(adata)
     if layer is not None:
         raise InputError(
-            f"There is no layer {layer!r} in the {role}. Layers: {examples(adata.layers, 20) or 'none'}. "
+            f"There is no layer {layer!r} in the {role}. Layers: {examples(layers, 20) or 'none'}. "
             "Name one of them, or none to use X."
         )
     matrix = adata.X if not adata.isbacked or "X" in adata.file else None

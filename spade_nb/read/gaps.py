@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ..core.chunks import kernel
 from .labels import as_labels
 
 _BATCH = re.compile(r"batch|sample|donor|patient|data.?set|study|source|ident|library|section|slide", re.I)
@@ -23,21 +24,31 @@ def batch_codes(obs: pd.DataFrame) -> list[np.ndarray]:
     return [as_labels(column).codes for column in named if 1 < column.nunique() <= 200]
 
 # %% ../../nbs/read/gaps.ipynb #c3
+@kernel
+def _count_rows(
+    starts: np.ndarray, columns: np.ndarray, rows: np.ndarray, groups: np.ndarray, seen: np.ndarray
+) -> None:
+    for row in rows:
+        for column in columns[starts[row] : starts[row + 1]]:
+            seen[groups[row], column] += 1
+
+
 def _detections(counts: sparse.csr_matrix, groups: np.ndarray, sampled: bool) -> np.ndarray:
     "Groups by genes: the rows that detect each gene, perhaps in a sample of each group."
     groups = groups.astype(np.int64) - groups.min()
     sizes = np.bincount(groups)
-    if sampled:
-        quota = max(20, 300_000 * len(groups) / (counts.nnz + 1) / len(sizes))
-        rows = np.random.default_rng(0).random(len(groups)) < quota / sizes[groups]
-        counts, groups = counts[rows], groups[rows]
-    places = (groups * counts.shape[1]).repeat(np.diff(counts.indptr)) + counts.indices
-    return np.bincount(places, minlength=len(sizes) * counts.shape[1]).reshape(len(sizes), -1)
+    quota = max(20, 300_000 * len(groups) / (counts.nnz + 1) / len(sizes)) if sampled else np.inf
+    rows = np.flatnonzero(np.random.default_rng(0).random(len(groups)) < quota / sizes[groups])
+    seen = np.zeros((len(sizes), counts.shape[1]), np.int32)
+    _count_rows(counts.indptr, counts.indices, rows, groups, seen)
+    return seen
 
 
 def _lacking(seen: np.ndarray, by_kind: np.ndarray, witnesses: int) -> np.ndarray:
     "The genes that some batch of `seen` plainly did not measure."
-    tested = (by_kind > 0).sum(axis=0) >= witnesses
+    showing = (by_kind > 0).sum(axis=0)
+    often = (1 / by_kind.sum(axis=1).clip(1)) @ by_kind / showing.clip(1) * (showing >= witnesses)
+    tested = (often > 0) & (often >= np.quantile(often, max(0, 1 - 2000 / len(often))))
     own, rates = (table[:, tested] / table.sum(axis=1, keepdims=True).clip(1) for table in (seen, by_kind))
     lowest, second = np.partition(np.where(rates > 0, rates, np.inf), 1, axis=0)[:2]
     least = np.where((own == lowest) & (second < np.inf), second, lowest)  # no batch is its own witness

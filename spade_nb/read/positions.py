@@ -114,7 +114,10 @@ def _intrusion(xy: np.ndarray, section: np.ndarray) -> tuple[float, float]:
     return float(np.mean(other < 0.9 * own)), float(np.mean(other < 0.7 * spacing)) * on_grid
 
 
-def _check_overlap(adata: AnnData, xy: np.ndarray, library: np.ndarray, library_key: str | None) -> None:
+def _check_overlap(
+    adata: AnnData, xy: np.ndarray, library: np.ndarray, library_key: str | None
+) -> str | None:
+    "Refuse sections that plainly overlap. Returns a column whose groups only may, if there is one."
     repeated = pd.DataFrame({"x": xy[:, 0], "y": xy[:, 1], "library": library}).duplicated().to_numpy()
     columns = _section_columns(adata) if library_key is None else {}
     cure = "Name the `obs` column that tells the sections apart in `library_key` (--library-key)"
@@ -127,12 +130,14 @@ def _check_overlap(adata: AnnData, xy: np.ndarray, library: np.ndarray, library_
         mingled, too_near = _intrusion(xy, section)
         if too_near > 0.2:
             raise InputError(f"The sections in obs[{name!r}] overlap in their coordinates. {cure}: {name!r}.")
-        if mingled > 0.3:
-            notice(f"The groups in obs[{name!r}] overlap in space, and are treated as one section. {cure}.")
+        if mingled > 0.3 and section.min() >= 0:
+            notice(f"The groups in obs[{name!r}] overlap in space, so each is treated as its own section.")
+            return name
     if repeated.any():
         notice(
             f"These spots repeat another's coordinates, and are kept: {examples(adata.obs_names[repeated])}."
         )
+    return None
 
 # %% ../../nbs/read/positions.ipynb #c8
 def get_positions(
@@ -141,7 +146,7 @@ def get_positions(
     spatial_key: str = "spatial",  # The entry of `obsm` with x and y
     library_key: str | None = None,  # The column of `obs` that tells sections apart
 ) -> Positions:
-    "Checked coordinates and sections. Without `library_key`, those that were read, or else one named ''."
+    "Checked coordinates and sections. Without `library_key` there is usually one section, named ''."
     xy, as_read = _coordinates(adata, spatial_key), adata.uns.get("read", {}).get("params", {})
     if library_key is None and as_read.get("library_key") in adata.obs:
         library_key = as_read["library_key"]
@@ -154,5 +159,6 @@ def get_positions(
                 f"{examples(adata.obs_names[sections.isna()])}. Fill it in, or remove them."
             )
         library, libraries = sections.codes.astype(np.intp), list(sections.categories)
-    _check_overlap(adata, xy, library, library_key)
+    if found := _check_overlap(adata, xy, library, library_key):
+        return get_positions(adata, spatial_key=spatial_key, library_key=found)
     return Positions(xy, library, libraries)

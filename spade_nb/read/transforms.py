@@ -80,8 +80,9 @@ def diagnose(
     if (sample.data == sample.data.round()).all():
         rows = np.split(sample.data, sample.indptr[1:-1])
         gaps = (np.diff(np.unique(row), prepend=0).min() for row in rows)
-        repetitive = _equal_totals(sample) or all(len(np.unique(row)) < len(row) / 4 for row in rows[:3])
-        return "normalised" if repetitive and len(rows) >= 3 and all(gap > 2 for gap in gaps) else None
+        repetitive = all(len(np.unique(row)) < len(row) / 4 for row in rows[:3])
+        telling = len(rows) >= 3 and (repetitive or sample.nnz > 10 * len(rows) and _equal_totals(sample))
+        return "normalised" if telling and all(gap > 2 for gap in gaps) else None
 
     steps = _rung_heights(sample)
     if _equal_totals(sample) and not (len(steps) and np.ptp(steps) < 1e-3 and 0.2 < steps[0] < 2):
@@ -111,7 +112,7 @@ def evened_out(
     "Whether the rows appear to have been brought to one depth."
     if len(totals) >= 20 and depth_spread(totals) < 0.33:
         return True
-    sample = sample_rows(counts)
-    rows = [row for row in np.split(sample.data, sample.indptr[1:-1]) if len(row) >= 15]
+    probes = np.flatnonzero(np.diff(counts.indptr) >= 15)
+    rows = [counts.data[counts.indptr[at] : counts.indptr[at + 1]] for at in probes[:: 1 + len(probes) // 64]]
     stretched = sum(row.min() >= 2 and np.mean(row == row.min()) > 0.3 for row in rows)
     return stretched > max(2, 0.08 * len(rows))

@@ -49,10 +49,9 @@ class Reference:
     @cached_property
     def holds_reads(self) -> bool:
         "Whether cells have so many counts that these must be reads, as from Smart-seq, and not molecules."
-        depth, typical = np.median(self.totals), np.median(sample_rows(self.counts).data)
-        return self.has_cells and bool(
-            depth > 200_000 or (depth > 10_000 and typical >= 10)
-        )  # cut to a panel
+        depth = np.median(self.totals) * self.has_cells
+        on_a_panel = depth > 10_000 and np.median(sample_rows(self.counts).data) >= 10
+        return bool(depth > 200_000 or on_a_panel)
 
     @cached_property
     def has_sizes(self) -> bool:

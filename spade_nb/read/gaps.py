@@ -15,7 +15,7 @@ from scipy import sparse
 from ..core.chunks import kernel
 from .labels import as_labels
 
-_BATCH = re.compile(r"batch|sample|donor|patient|data.?set|study|source|ident|library|section|slide", re.I)
+_BATCH = re.compile(r"(?i)batch|sample|donor|patient|data.?set|study|source|ident|library|section|slide|tech")
 
 
 def batch_codes(obs: pd.DataFrame) -> list[np.ndarray]:
@@ -33,30 +33,50 @@ def _count_rows(
             seen[groups[row], column] += 1
 
 
-def _detections(counts: sparse.csr_matrix, groups: np.ndarray, sampled: bool) -> np.ndarray:
-    "Groups by genes: the rows that detect each gene, perhaps in a sample of each group."
-    groups = groups.astype(np.int64) - groups.min()
-    sizes = np.bincount(groups)
-    quota = max(20, 300_000 * len(groups) / (counts.nnz + 1) / len(sizes)) if sampled else np.inf
-    rows = np.flatnonzero(np.random.default_rng(0).random(len(groups)) < quota / sizes[groups])
-    seen = np.zeros((len(sizes), counts.shape[1]), np.int32)
+def _detections(counts: sparse.csr_matrix, rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    "Groups by genes: how many of `rows` detect each gene."
+    seen = np.zeros((groups.max() + 1, counts.shape[1]), np.int32)
     _count_rows(counts.indptr, counts.indices, rows, groups, seen)
     return seen
 
 
-def _lacking(seen: np.ndarray, by_kind: np.ndarray, witnesses: int) -> np.ndarray:
-    "The genes that some batch of `seen` plainly did not measure."
-    showing = (by_kind > 0).sum(axis=0)
-    often = (1 / by_kind.sum(axis=1).clip(1)) @ by_kind / showing.clip(1) * (showing >= witnesses)
-    tested = (often > 0) & (often >= np.quantile(often, max(0, 1 - 2000 / len(often))))
-    own, rates = (table[:, tested] / table.sum(axis=1, keepdims=True).clip(1) for table in (seen, by_kind))
-    lowest, second = np.partition(np.where(rates > 0, rates, np.inf), 1, axis=0)[:2]
-    least = np.where((own == lowest) & (second < np.inf), second, lowest)  # no batch is its own witness
-    telling, lacking = least * seen.sum(axis=1, keepdims=True) >= 8, np.zeros(len(tested), bool)
-    for absent, due, low in zip(telling & (own == 0), telling, telling & (own > 0) & (own < least / 3)):
-        if absent.sum() >= max(3, 0.02 * due.sum(), 2 * low.sum()):
-            lacking |= ~seen[~own[:, absent].any(axis=1)].any(axis=0)
-    return lacking & seen.any(axis=0)
+def _absent(seen: np.ndarray, by_kind: np.ndarray, elsewhere: np.ndarray, few: int) -> list[np.ndarray]:
+    "For each batch whose zeros biology cannot explain: which genes it plainly lacks."
+    depth, kind_depth, totals = seen.sum(axis=1), by_kind.sum(axis=1).clip(1), by_kind.sum(axis=0)
+    common = totals / np.einsum("b,bg", depth, seen > 0).clip(1) * (totals >= 5 * few)
+    tested = np.flatnonzero(common > np.quantile(common, max(0, 1 - 2000 / len(common))) * 0.999)
+    own, table = seen[:, tested], by_kind[:, tested]
+    lowest = np.where(table > few, table / kind_depth[:, None], 1).min(axis=0)
+    widespread = (table > few).sum(axis=0) >= max(3, len(table) / 4)
+    by_own_types = elsewhere @ table >= 5 * few
+    due = by_own_types | (np.outer(depth, lowest * widespread) >= 5 * few)
+    absent, near_misses = due & (own == 0), (due & (own > 0) & (own <= few)).sum(axis=1)
+    if len(table) > 2:  # where most types have genes that no other ever shows, exact zeros are natural
+        near_misses = near_misses + len(table) * np.median((table == totals[tested]).sum(axis=1))
+    plain = (absent & by_own_types).sum(axis=1) >= np.clip(0.03 * due.sum(axis=1), 5, 25)
+    plain |= absent.sum(axis=1) >= np.maximum(0.1 * due.sum(axis=1), 5)  # other types are weaker witnesses
+    return [tested[genes] for genes in absent[plain & (absent.sum(axis=1) >= few * near_misses)]]
+
+
+def _lacking(counts: sparse.csr_matrix, batch: np.ndarray, kind: np.ndarray, sampled: bool) -> np.ndarray:
+    "The genes that some batch did not measure. A sample of rows is judged leniently, to miss nothing."
+    sizes = np.bincount(batch)
+    quota = max(20, 200_000 * len(batch) / (counts.nnz + 1) / len(sizes)) if sampled else np.inf
+    rows = np.flatnonzero(np.random.default_rng(0).random(len(batch)) < quota / sizes[batch])
+    seen = _detections(counts, rows, batch)
+    by_kind = seen if kind is batch else _detections(counts, rows, kind)
+    inside = np.zeros((len(seen), len(by_kind)))
+    np.add.at(inside, (batch[rows], kind[rows]), np.diff(counts.indptr)[rows])
+    outside = inside.sum(axis=0) - inside
+    elsewhere = np.minimum(inside, outside) / outside.clip(1)  # how far other batches speak for this one
+
+    lacking = np.zeros(counts.shape[1], bool)
+    for genes in _absent(seen, by_kind, elsewhere, few=1 if sampled else 3):
+        study, others = ~seen[:, genes].any(axis=1), by_kind[by_kind[:, genes].any(axis=1)]
+        usual = np.median(others / others.sum(axis=1, keepdims=True), axis=0) * inside[study].sum()
+        expected = np.maximum(elsewhere[study].sum(axis=0) @ by_kind, usual)
+        lacking |= ~seen[study].any(axis=0) & (expected >= 2)
+    return lacking
 
 # %% ../../nbs/read/gaps.ipynb #c4
 def unmeasured_genes(
@@ -65,15 +85,10 @@ def unmeasured_genes(
     cell_type: np.ndarray | None = None,  # Codes, if the rows are labelled cells
 ) -> np.ndarray:  # True for each gene that only some batches measured
     "Find the zeros of an outer join. A sample clears nearly every matrix; all rows decide the rest."
+    kind = np.zeros(counts.shape[0], int) if cell_type is None else cell_type.astype(int) - cell_type.min()
+    groupings = [batch.astype(int) - batch.min() for batch in batches] + [kind] * (cell_type is not None)
     lacking = np.zeros(counts.shape[1], bool)
-    for sampled in (True, False):
-        kinds = None if cell_type is None else _detections(counts, cell_type, sampled)
-        found = [] if kinds is None else [_lacking(kinds, kinds, 3)]
-        for seen in (_detections(counts, batch, sampled) for batch in batches):
-            found.append(
-                _lacking(seen, seen, 1) if kinds is None else _lacking(seen, kinds, min(3, len(kinds)))
-            )
-        lacking = np.any([0 * lacking, *(genes for genes in found if genes.mean() < 0.95)], axis=0)
-        if not lacking.any():
-            break
+    for batch in groupings:
+        if _lacking(counts, batch, kind, sampled=True).any():
+            lacking |= _lacking(counts, batch, kind, sampled=False)
     return lacking

@@ -6,13 +6,14 @@
 __all__ = ['MOST_SPOTS', 'refine_labels', 'spagcn_domains']
 
 # %% ../../nbs/domains/spagcn.ipynb #c2
-import io
 import random
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -55,21 +56,23 @@ def _import_spagcn() -> Any:
         ) from error
 
 
+_generators = threading.RLock()
+
+
 @contextmanager
 def _quiet_and_seeded(rng: int) -> Iterator[None]:
     import torch
 
-    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
-    try:
-        with torch.random.fork_rng(devices=[]), redirect_stdout(io.StringIO()), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            random.seed(rng)
-            np.random.seed(rng)  # noqa: NPY002
-            torch.manual_seed(rng)
-            yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)  # noqa: NPY002
+    with _generators, torch.random.fork_rng(devices=[]), ExitStack() as undo:
+        undo.enter_context(warnings.catch_warnings(action="ignore"))
+        for name in ("calculate_adj", "models", "util"):
+            undo.enter_context(patch.object(import_module(f"SpaGCN.{name}"), "print", lambda *_, **__: None))
+        undo.callback(random.setstate, random.getstate())
+        undo.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+        random.seed(rng)
+        np.random.seed(rng)  # noqa: NPY002
+        torch.manual_seed(rng)
+        yield
 
 
 def _distances(spagcn: Any, xy: np.ndarray, image: TissueImage | None) -> np.ndarray:

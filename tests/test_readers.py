@@ -305,6 +305,12 @@ def lines(form, *columns, header=""):
             True,
         ),
         (
+            "GSE1_raw_counts.mtx",
+            {"GSE1_cell_barcodes.txt": lines("{}", BARCODES)},
+            {"features_GSE1.tsv": lines("{}", COUNTS)},
+            False,
+        ),
+        (
             "GSM12_counts.mtx",
             {"GSM12_barcodes.txt": lines("{}", BARCODES), "GSM1_barcodes.txt": lines("{}", BARCODES[::-1])},
             {"genes.txt": lines("{}", COUNTS)},

@@ -20,23 +20,19 @@ from ..core.messages import InputError, examples, notice
 from .gaps import batch_codes, unmeasured_genes
 from .labels import find_name, name_key
 from .layout import R_MISSING_INTEGER
-from .transforms import depth_spread, diagnose, evened_out, sample_rows
+from .transforms import depth_spread, diagnose, evened_out
 
 MAX_ROWS = 20_000_000  # a whole Visium HD slide has about 11 million 2 µm bins
 MAX_VALUES = 2**31 - 1  # non-zero counts that 32-bit indices can address
 
 # %% ../../nbs/read/counts.ipynb #c3
-def _in_memory(matrix: Any) -> Any:
-    if hasattr(matrix, "to_memory"):  # a sparse matrix in a backed file
-        return matrix.to_memory()
-    if hasattr(matrix, "compute"):  # a Dask array
-        return matrix.compute()
-    return matrix if sparse.issparse(matrix) else np.asarray(matrix)
-
-
 def _as_csr(matrix: Any, role: str) -> sparse.csr_matrix:
     "A CSR matrix of our own, which shares its arrays with `matrix` where it can."
-    matrix = _in_memory(matrix)
+    if hasattr(matrix, "to_memory"):  # a sparse matrix in a backed file
+        matrix = matrix.to_memory()
+    elif hasattr(matrix, "compute"):  # a Dask array
+        matrix = matrix.compute()
+    matrix = matrix if sparse.issparse(matrix) else np.asarray(matrix)
     if matrix.dtype == bool:
         raise InputError(f"The matrix of the {role} holds True and False. Supply raw counts.")
     if not sparse.issparse(matrix):
@@ -44,25 +40,23 @@ def _as_csr(matrix: Any, role: str) -> sparse.csr_matrix:
             matrix = matrix.astype(np.float32, copy=False)
         except (TypeError, ValueError) as error:
             raise InputError(f"The matrix of the {role} is not numeric ({error}). Supply counts.") from error
-    check_indices(matrix, role, quick=True)
-    rows = matrix.tocsr() if sparse.issparse(matrix) else sparse.csr_matrix(matrix)
+        matrix = sparse.csr_matrix(matrix)
+    check_indices(matrix, role, every_index=matrix.format != "csr")  # `_is_plain` reads those of CSR anyway
+    rows = matrix.tocsr()
     check_size(rows.shape, role, n_values=rows.nnz)
     return csr_from(rows.data, rows.indices, rows.indptr, rows.shape[1])
 
 # %% ../../nbs/read/counts.ipynb #c4
-def check_indices(matrix: Any, role: str, quick: bool = False) -> None:
-    "Refuse a sparse matrix that points outside itself. `quick` leaves a CSR matrix's columns to `_tally`."
-    if not hasattr(matrix, "indptr"):
-        return
-    starts, places, by_row = matrix.indptr, matrix.indices, matrix.format == "csr"
-    broken = starts[0] != 0 or (np.diff(starts) < 0).any() or starts[-1] > min(len(places), len(matrix.data))
-    if len(places) and not (quick and by_row):
-        broken |= places.min() < 0 or places.max() >= matrix.shape[by_row]
-    if broken:
+def check_indices(matrix: Any, role: str, every_index: bool = True) -> None:
+    "Refuse a sparse matrix that points outside itself."
+    try:
+        if hasattr(matrix, "check_format"):
+            matrix.check_format(every_index)
+    except ValueError as error:
         raise InputError(
-            f"The matrix of the {role} is damaged: its sparse indices point outside its shape "
-            f"{matrix.shape}. Download it again, or save it again from the original counts."
-        )
+            f"The matrix of the {role} is damaged ({error}). Download it again, or save it again from the "
+            "original counts."
+        ) from error
 
 
 def csr_from(values: np.ndarray, columns: np.ndarray, starts: np.ndarray, n_genes: int) -> sparse.csr_matrix:
@@ -75,31 +69,25 @@ def csr_from(values: np.ndarray, columns: np.ndarray, starts: np.ndarray, n_gene
 
 # %% ../../nbs/read/counts.ipynb #c6
 @kernel
-def _tally(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, n_genes: int) -> tuple[int, ...]:
-    "How many entries are not finite, not positive, fractional, and out of order or range."
-    invalid = not_positive = fractional = unsorted = 0
+def _is_plain(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, n_genes: int) -> tuple[bool, bool]:
+    "Whether the indices are in order and in range, and whether the values are whole and positive."
+    untidy = odd = False
     for row in range(len(starts) - 1):
         genes, counts = columns[starts[row] : starts[row + 1]], values[starts[row] : starts[row + 1]]
-        unsorted += len(genes) > 0 and (genes[0] < 0 or genes[-1] >= n_genes)
-        doubtful = False
-        for at in range(len(counts)):
-            doubtful |= (counts[at] != np.floor(counts[at])) | (counts[at] <= 0) | (counts[at] == np.inf)
+        untidy |= starts[row] > starts[row + 1] or len(genes) > 0 and (genes[0] < 0 or genes[-1] >= n_genes)
         for at in range(len(genes) - 1):
-            doubtful |= genes[at] >= genes[at + 1]
-        if doubtful:  # rare, so the quick look above spares the counting
-            for at in range(len(counts)):
-                invalid += not abs(counts[at]) < np.inf
-                not_positive += counts[at] <= 0
-                fractional += counts[at] != np.floor(counts[at])
-                unsorted += at > 0 and genes[at - 1] >= genes[at]
-    return invalid, not_positive, fractional, unsorted
+            untidy |= genes[at] >= genes[at + 1]
+        for at in range(len(counts)):
+            odd |= (counts[at] != np.floor(counts[at])) | (counts[at] <= 0) | (counts[at] >= 2.0**31)
+    return not untidy, not odd
 
 
 def _survey(counts: sparse.csr_matrix) -> np.ndarray:
-    def tally(rows: slice) -> tuple[int, ...]:
-        return _tally(counts.indptr[rows.start : rows.stop + 1], counts.indices, counts.data, counts.shape[1])
+    def look(rows: slice) -> tuple[bool, bool]:
+        starts = counts.indptr[rows.start : rows.stop + 1]
+        return _is_plain(starts, counts.indices, counts.data, counts.shape[1])
 
-    return np.sum(map_chunks(tally, counts.shape[0], rows_per_chunk(counts)), axis=0)
+    return np.all(map_chunks(look, counts.shape[0], rows_per_chunk(counts)), axis=0)
 
 
 class _NotCounts(InputError):
@@ -127,12 +115,12 @@ def check_counts(
     "Refuse values that cannot be counts."
     check_size(np.shape(matrix), role)
     counts = _as_csr(matrix, role)
-    invalid, not_positive, fractional, unsorted = _survey(counts)
-    if unsorted:
+    tidy, whole = _survey(counts)
+    if not tidy:
         check_indices(counts, role)
-    lowest = counts.data.min() if not_positive else 0
-    if invalid or lowest == R_MISSING_INTEGER:
-        gaps = np.flatnonzero(~np.isfinite(counts.data) | (counts.data == R_MISSING_INTEGER))
+    lowest, highest = (1, 1) if whole else (counts.data.min(), counts.data.max())
+    if not R_MISSING_INTEGER < lowest <= highest < -R_MISSING_INTEGER:  # unsigned, R's NA loses its sign
+        gaps = np.flatnonzero(~(np.abs(counts.data) < -R_MISSING_INTEGER))
         raise InputError(
             f"The matrix of the {role} holds {len(gaps):,} missing (NaN or NA) or infinite values, the first "
             f"in row {np.searchsorted(counts.indptr, gaps[0], side='right'):,}. They are not zeros: remove "
@@ -143,18 +131,19 @@ def check_counts(
             f"The matrix of the {role} holds negative values (down to {lowest:.3g}), so it looks scaled. "
             "Supply raw counts."
         )
-    if not_positive or unsorted:
+    if lowest == 0 or not tidy:
         counts = counts.copy()
         counts.sum_duplicates()
         counts.eliminate_zeros()
+        whole = _survey(counts)[1]
     counts.has_canonical_format = True
 
     transform = diagnose(counts)
-    only_resized = transform == "normalised" and not fractional and role == "reference"  # see `has_sizes`
+    only_resized = transform == "normalised" and whole and role == "reference"  # see `has_sizes`
     if transform and not only_resized:
-        cure = "Supply raw counts." if fractional else "It was rounded, but raw counts are needed."
+        cure = "It was rounded, but raw counts are needed." if whole else "Supply raw counts."
         raise _NotCounts(f"The matrix of the {role} looks {transform}. {cure}")
-    if fractional:
+    if not whole:
         notice(
             f"The matrix of the {role} holds fractional counts, as after decontamination. None is rounded."
         )
@@ -167,10 +156,11 @@ def _stored_counts(adata: AnnData, names: str = "") -> dict[str, sparse.csr_matr
     for name, matrix in stored.items():
         if name and re.search(names, name, re.IGNORECASE) and matrix.dtype.kind in "iuf":
             check_indices(matrix, f"layer {name!r}")
-            first = _as_csr(matrix[:500], "layer")
-            if first.nnz and not _survey(first)[[0, 2]].any() and first.data.min() >= 0:
+            first = _as_csr(matrix[:500], f"layer {name!r}").copy()
+            first.eliminate_zeros()
+            if first.nnz and _survey(first)[1] and not diagnose(first):
                 found[name] = first
-    return {name: first for name, first in found.items() if not diagnose(sample_rows(first))}
+    return found
 
 
 def _where_counts_are(adata: AnnData, role: str) -> str:
@@ -191,7 +181,7 @@ def _truer_layer(adata: AnnData, counts: sparse.csr_matrix) -> str | None:
         return None
     if not evened_out(first := counts[:500], totals := row_totals(first)):
         return None
-    stored = _stored_counts(adata, r"count|raw|umi|^rna$")
+    stored = _stored_counts(adata, r"^(?!.*splic).*(count|raw|umi)|^rna$")
     spreads = {name: depth_spread(row_totals(rows)) for name, rows in stored.items()}
     best = max(spreads, key=spreads.__getitem__, default=None)
     return best if best and spreads[best] > 1.25 * depth_spread(totals) else None

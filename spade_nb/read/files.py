@@ -18,7 +18,7 @@ import pandas as pd
 from anndata import AnnData
 
 from ..core.messages import InputError, examples, notice
-from .counts import check_indices, check_size, off_tissue, raw_genes
+from .counts import off_tissue, raw_genes
 from .joins import TableSource, read_labels, read_positions, side_table
 from .layout import looks_like_genes, reading
 from .matrices import GenesIn, read_count_table, read_signatures  # noqa: F401
@@ -55,13 +55,7 @@ def _locate(path: str | Path, bin_size: int | None = None) -> tuple[Path, str]:
 
 
 def _read_h5ad(path: Path) -> AnnData:
-    with reading(path, "an .h5ad file"), h5py.File(path) as file:
-        for name in ("X", "raw/X", *(f"layers/{layer}" for layer in file.get("layers", ()))):
-            if isinstance(stored := file.get(name), h5py.Group) and "shape" in stored.attrs:
-                check_size(tuple(stored.attrs["shape"]), f"file {path.name}", stored["data"].size)
     adata = read_results(path)
-    for matrix in (adata.X, getattr(adata.raw, "X", None), *adata.layers.values()):
-        check_indices(matrix, f"file {path.name}")
     if adata.raw is not None and "_index" in adata.raw.var:  # which anndata cannot write back
         adata.raw = AnnData(adata.raw.X, var=raw_genes(adata))
     if looks_like_genes(adata.var_names) is False and looks_like_genes(adata.obs_names) is not False:

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import count, product, repeat
 
 import numpy as np
 import pandas as pd
@@ -28,15 +28,10 @@ MIN_SHARED_GENES = 10
 # %% ../../nbs/read/genes.ipynb #c3
 _VERSIONED_ID = re.compile(r"(ENS[A-Z]*G\d{6,})\.\d+", re.IGNORECASE)
 _ENSEMBL_ID = re.compile(r"ENS[A-Z]*G\d{6,}", re.IGNORECASE)
-_MARK = r"""[\s|:;,/()\[\]"'_]"""
-_ADDITIONS = [  # all but the first field, all but the second, the first word, the last word
-    rf"^{_MARK}+|({_MARK}|--).*",
-    rf"^.+?({_MARK}|--)[\W_]*|{_MARK}.*",
-    r"^[^\W_]+[\W_]+",
-    r"[\W_]+[^\W_]+$",
-]
+_FIELD = r"""(?:[^-\s|:;,/()\[\]"'_*]|(?<!-)-(?!-))+"""  # of a name such as `GRCh38_HLA-A|chr6`
+_END_WORDS = [r"^[^\W_]+[\W_]+", r"[\W_]+[^\W_]+$"]
 _NAME_COLUMN = re.compile(
-    r"symbol|ensembl|^(gene|feature)s?[_. ]?(short_)?(ids?|names?)?(-\d+)?$|^name$", re.I
+    r"symbol|ensembl|^(gene|feature)s?[_. ]?(short_)?(ids?|names?)?(-\d+)?$|^(name|description)$", re.I
 )
 
 
@@ -53,31 +48,24 @@ class _Naming:
         self.is_number = all(name.isdigit() for name in probe)
 
     @cached_property
-    def spellings(self) -> np.ndarray:
+    def spellings(self) -> list[str]:
         text = "\0".join(map(str.strip, self.names.tolist()))
-        return np.array((_VERSIONED_ID.sub(r"\1", text) if self.is_id else text).split("\0"), dtype=object)
+        return (_VERSIONED_ID.sub(r"\1", text) if self.is_id else text).split("\0")
 
     @cached_property
-    def keys(self) -> np.ndarray:
-        text = "\0".join(self.spellings.tolist()).upper().replace(".", "-").replace("_", "-")
-        return np.array(text.split("\0"), dtype=object)
+    def keys(self) -> list[str]:
+        return "\0".join(self.spellings).upper().replace(".", "-").replace("_", "-").split("\0")
 
     @cached_property
-    def key_set(self) -> set[str]:
-        return set(self.keys.tolist()) - {""}
+    def key_set(self) -> dict[str, None]:
+        return dict.fromkeys(filter(None, self.keys))  # keeps the order, which often spares a sort
 
     def clashes(self) -> set[str]:
         "Keys that stand for two spellings here. In the fly, `dl` and `Dl` are different genes."
         if len(self.key_set) == len(self.keys):
             return set()
-        repeated = pd.Index(self.keys).duplicated(keep=False)
-        distinct = pd.Series(self.spellings[repeated]).groupby(self.keys[repeated]).nunique()
-        return set(distinct.index[distinct > 1])
-
-    def keys_apart(self, clashes: set[str]) -> np.ndarray:
-        return (
-            np.where(pd.Index(self.keys).isin(clashes), self.spellings, self.keys) if clashes else self.keys
-        )
+        last = dict(zip(self.keys, self.spellings))
+        return {key for key, spelling in zip(self.keys, self.spellings) if last[key] != spelling}
 
 
 def _namings(var: pd.DataFrame, gene_key: str | None = None) -> list[_Naming]:
@@ -101,17 +89,21 @@ def _gene_namings(var: pd.DataFrame, gene_key: str | None) -> list[_Naming]:
 def _with_parts(namings: list[_Naming]) -> list[_Naming]:
     "These namings, and what is left of each without something that was added to most of its names."
     parts = []
-    for naming, addition in product(namings, _ADDITIONS):
-        if pd.Series(naming.names[:: 1 + len(naming.names) // 200]).str.count(addition).gt(0).mean() > 0.5:
-            left = pd.Series(naming.names).str.replace(addition, "", regex=True)
-            parts.append(_Naming(left, f"a part of {naming.source} ({left[0]!r} of {naming.names[0]!r})"))
+    for naming in namings:
+        names = pd.Series(naming.names, dtype=object)
+        fields = names.str.findall(_FIELD)
+        cuts = [names.str.replace(word, "", regex=True) for word in _END_WORDS]
+        for left in (*(fields.str.get(at) for at in (0, 1, -1)), *cuts):
+            if (left.notna() & (left != names)).mean() > 0.5:
+                parts.append(_Naming(left, f"a part of {naming.source} ({left[0]!r} of {names[0]!r})"))
     return namings + [part for part in parts if not part.is_number]
 
 
 def _merit(pair: tuple[_Naming, _Naming]) -> float:
     "Genes shared. Symbols win a near tie with IDs, and numbers come last, since they may only count rows."
     ours, theirs = pair
-    return len(ours.key_set & theirs.key_set) * (0.001 if ours.is_number else 0.98 if ours.is_id else 1)
+    shared = sum(map(theirs.key_set.__contains__, ours.key_set))
+    return shared * (0.001 if ours.is_number else 0.98 if ours.is_id else 1)
 
 
 def _best_pair(ours: list[_Naming], theirs: list[_Naming]) -> tuple[_Naming, _Naming]:
@@ -119,21 +111,19 @@ def _best_pair(ours: list[_Naming], theirs: list[_Naming]) -> tuple[_Naming, _Na
     return pairs[0] if len(pairs) == 1 else max(pairs, key=_merit)
 
 
-def _arrange(labels: np.ndarray, *keys: np.ndarray) -> tuple[pd.Index, list[np.ndarray]]:
-    "Sort the keys that all objects share. `labels` name the first object's columns."
-    codes, distinct = pd.factorize(np.concatenate(keys))
-    parts = np.split(codes, np.cumsum([len(part) for part in keys])[:-1])
-    present = [np.bincount(part, minlength=len(distinct)) > 0 for part in parts]
-    shared = np.flatnonzero(np.logical_and.reduce([*present, distinct != ""])).tolist()
-    shared.sort(key=distinct.tolist().__getitem__)
-    place = np.full(len(distinct), -1, dtype=np.int32)
-    place[shared] = np.arange(len(shared))
-
-    names = np.empty(len(distinct), dtype=object)
-    names[parts[0]] = labels
-    for column in np.flatnonzero(np.bincount(parts[0])[parts[0]] > 1):  # whichever repeat came first
-        names[parts[0][column]] = min(names[parts[0][column]], labels[column])
-    return pd.Index(names[shared], dtype=object), [place[part] for part in parts]
+def _arrange(labels: np.ndarray, *sides: _Naming) -> tuple[pd.Index, list[np.ndarray]]:
+    "Sort the keys that one or two objects share. `labels` name the first object's columns."
+    keys, shared = [side.keys for side in sides], filter(sides[-1].key_set.__contains__, sides[0].key_set)
+    if clashes := set().union(*(side.clashes() for side in sides)):
+        keys = [[name if key in clashes else key for key, name in zip(s.keys, s.spellings)] for s in sides]
+        shared = filter(None, {*keys[0]} & {*keys[-1]})
+    place = dict(zip(sorted(shared), count()))
+    places = [np.fromiter(map(place.get, own, repeat(-1)), np.int32, len(own)) for own in keys]
+    names, first = np.empty(len(place) + 1, dtype=object), places[0]  # the last place takes the unmatched
+    names[first] = labels
+    for column in np.flatnonzero((first >= 0) & (np.bincount(first + 1)[first + 1] > 1)):
+        names[first[column]] = min(names[first[column]], labels[column])  # whichever repeat came first
+    return pd.Index(names[:-1], dtype=object), places
 
 # %% ../../nbs/read/genes.ipynb #c5
 def _cause(ours: _Naming, theirs: _Naming, n_shared: int) -> str:
@@ -181,7 +171,7 @@ def _check_overlap(ours: _Naming, theirs: _Naming, n_shared: int) -> list[str]:
 
 def _repeat_notes(naming: _Naming, positions: np.ndarray, role: str) -> list[str]:
     repeated = (positions >= 0) & (np.bincount(positions + 1)[positions + 1] > 1)
-    names = sorted(set(naming.spellings[repeated]))
+    names = sorted({naming.spellings[column] for column in np.flatnonzero(repeated)})
     return [f"Repeated gene names in the {role} were summed: {examples(names)}."] if names else []
 
 
@@ -237,16 +227,10 @@ def match_genes(
     if (merit := _merit((ours, theirs))) < 0.25 * min(len(spots_var), len(reference_var)):
         in_parts = _best_pair(_with_parts(candidates), _with_parts(others))
         ours, theirs = in_parts if _merit(in_parts) > 2 * merit + 5 else (ours, theirs)
-    clashes = ours.clashes() | theirs.clashes()
-    labels = (
-        next((naming for naming in candidates if not (naming.is_id or naming.is_number)), ours)
-        if ours.is_id
-        else ours
-    )
-    keys = ours.keys_apart(clashes), theirs.keys_apart(clashes)
-    names, (spots, reference) = _arrange(labels.names, *keys)
-    if labels is not ours and (not names.is_unique or "" in names):
-        names, _ = _arrange(ours.names, *keys)
+    symbols = (naming for naming in candidates if ours.is_id and not (naming.is_id or naming.is_number))
+    names, (spots, reference) = _arrange(next(symbols, ours).names, ours, theirs)
+    if ours.is_id and (not names.is_unique or "" in names):
+        names, _ = _arrange(ours.names, ours, theirs)
 
     notes = _check_overlap(ours, theirs, len(names)) + _spelling_notes(ours, theirs, spots, reference)
     notes += _repeat_notes(ours, spots, "spots") + _repeat_notes(theirs, reference, "reference")
@@ -256,7 +240,7 @@ def match_genes(
 def gene_order(var: pd.DataFrame) -> tuple[pd.Index, np.ndarray]:
     "One object's distinct genes in canonical order, and each column's position among them."
     naming = _Naming(var.index)
-    names, (positions,) = _arrange(naming.names, naming.keys_apart(naming.clashes()))
+    names, (positions,) = _arrange(naming.names, naming)
     return names, positions
 
 
@@ -336,7 +320,7 @@ def take_genes(
     def old_starts(rows: slice) -> np.ndarray:
         return counts.indptr[rows.start : rows.stop + 1]
 
-    def count(rows: slice) -> None:
+    def measure(rows: slice) -> None:
         _count_kept(old_starts(rows), counts.indices, positions, n_genes, starts[1:][rows])
 
     def move(rows: slice) -> None:
@@ -346,7 +330,7 @@ def take_genes(
         )
 
     starts = np.zeros(n_rows + 1, dtype=np.int32)
-    map_chunks(count, n_rows, rows_per_chunk(counts))
+    map_chunks(measure, n_rows, rows_per_chunk(counts))
     np.cumsum(starts, out=starts)
     columns, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
     map_chunks(move, n_rows, rows_per_chunk(counts))

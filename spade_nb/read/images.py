@@ -15,7 +15,7 @@ from anndata import AnnData
 from PIL import Image
 
 from ..core.messages import InputError
-from .layout import open_bytes
+from .layout import open_bytes, reading
 
 MAX_IMAGE_PIXELS = 80_000_000  # Space Ranger's largest copy has 6,000 pixels a side
 
@@ -72,9 +72,6 @@ def get_image(
 
 def read_image(path: str | Path) -> np.ndarray:  # Rows by columns by 3, uint8
     "Read an image file. One past the limit is refused before it is decoded."
-    try:
-        with open_bytes(Path(path)) as file, Image.open(file) as image:
-            _check_pixels(image.height, image.width)
-            return np.asarray(image.convert("RGB"))
-    except (OSError, Image.DecompressionBombError) as error:
-        raise InputError(f"The image {path} cannot be read ({error}). Replace or remove it.") from error
+    with reading(Path(path), "an image"), open_bytes(Path(path)) as file, Image.open(file) as image:
+        _check_pixels(image.height, image.width)
+        return np.asarray(image.convert("RGB"))

@@ -10,6 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import PurePosixPath
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -20,8 +21,9 @@ from .layout import MISSING, R_MISSING_INTEGER
 
 
 def name_key(name: object) -> str:
-    "A name without its letter case, spaces and underscores. A gap between two digits is kept."
-    return re.sub(r"(?<!\d) | (?!\d)", "", re.sub(r"[\s_\u200b]+", " ", str(name))).casefold()
+    "A name without its letter case, or the gaps between its words. A gap between two digits is kept."
+    spaced = re.sub(r"(?i)[\s_\u200b\ufeff]+|(?<=[a-z])[-.](?=[a-z])", " ", normalize("NFKC", str(name)))
+    return re.sub(r"(?<!\d) | (?!\d)", "", spaced).casefold()
 
 
 def find_name(name: str | None, known: Iterable[str]) -> str | None:
@@ -81,7 +83,7 @@ def get_labels(
     "The labels in `adata.obs[key]`, or a message that lists the columns to choose from."
     column = find_name(key, adata.obs.columns)
     if column is None or (column != key and role != "reference"):  # later steps look the slide's key up again
-        problem = "No column was named for the labels" if key is None else f"There is no column {key!r}"
+        problem = f"There is no column {key!r}" if key else "`labels_key` (--labels-key) must name a column"
         choices = sorted(adata.obs.columns, key=lambda name: pd.api.types.is_numeric_dtype(adata.obs[name]))
         cure = f"Choose from: {examples(choices, 20)}." if choices else "It has no columns: add the labels."
         cure = f"Write it as {column!r}." if column else cure
@@ -105,7 +107,8 @@ def get_labels(
 def get_groups(adata: AnnData, key: str, role: str) -> pd.Categorical:
     "Sections or donors: as `get_labels`, but a column that puts most rows on their own is refused."
     groups = get_labels(adata, key, role=role)
-    if len(groups.categories) > max(5, adata.n_obs / 2):
+    lone_spots = role == "spots" and len(groups.categories) == adata.n_obs > 5
+    if lone_spots or len(groups.categories) > max(20, adata.n_obs / 2):
         raise InputError(
             f"The column {key!r} of the {role} has {len(groups.categories):,} values in {adata.n_obs:,} "
             "rows, so it does not group them. Name the column of sections or donors, or leave the key out."

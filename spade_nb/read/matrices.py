@@ -26,11 +26,11 @@ from .tables import read_table, table_parts
 GenesIn = Literal["rows", "columns"] | None
 
 # %% ../../nbs/read/matrices.ipynb #c3
-_TOTAL = r"(grand )?total|sum|total.counts"
+_TOTAL = r"(?i)(grand )?total|sum|total.counts"
 _NOT_COUNTS = (  # numbers that describe a row
     r"(?i)fov|(cell|entity|slide|sample|entrez|entrez.?gene|gene).?(id|index)|slide|sample|batch|donor|area|"
     r"volume|(seurat.)?clusters?|cell.?type|n_?(count|feature|gene|umi)s?(_.+)?|in.tissue|array.(row|col)|"
-    r"length|start|end"
+    r"length"
 )
 _COUNT_HEADER = re.compile(r"(mid|umi)?.?counts?|umis?", re.IGNORECASE)
 
@@ -53,20 +53,23 @@ def _genes_are_rows(rows: pd.Index, columns: pd.Index, beside: pd.DataFrame | No
     )
 
 
+def _without_totals(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+    rows, columns = (side.isin(side.unique()[side.unique().str.fullmatch(_TOTAL)]) for side in table.axes)
+    if not (rows.any() or columns.any()):
+        return table
+    notice(f"Left out {examples([*table.index[rows], *table.columns[columns]])} of {path.name}.")
+    return table.loc[~rows, ~columns]
+
+
 def _split_numbers(
     table: pd.DataFrame, path: Path, xy: Sequence[str] = ()
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     "The columns of counts, and the others. A gap or a stray word among numbers is refused."
     if len(table) == 0:
         raise InputError(f"{path} has a header but no rows. Check that it was saved completely.")
-    total_row, total_column = (side.str.fullmatch(_TOTAL, case=False) for side in table.axes)
-    if total_row.any() or total_column.any():
-        notice(
-            f"Left out {examples([*table.index[total_row], *table.columns[total_column]])} of {path.name}."
-        )
-        table = table.loc[~total_row, ~total_column]
     is_number = np.array([dtype.kind in "iuf" for dtype in table.dtypes], dtype=bool)
-    aside = table.columns.isin(xy) | table.columns.str.fullmatch(_NOT_COUNTS)
+    span = table.columns.str.fullmatch("start|end", case=False)  # alone, `End` is endothelium
+    aside = table.columns.isin(xy) | table.columns.str.fullmatch(_NOT_COUNTS) | span & (span.sum() > 1)
     numbers, words = table.loc[:, is_number & ~aside], table.loc[:, ~is_number | aside]
     for name, column in table.loc[:, ~is_number & ~aside].items():
         parsed = pd.to_numeric(column.astype(str).str.replace(",", "."), errors="coerce").notna()
@@ -114,7 +117,9 @@ def _long_headers(part: pd.DataFrame) -> list[str] | None:
 
 
 def _from_long(table: pd.DataFrame, headers: list[str], path: Path, bin_size: int | None) -> AnnData:
-    (gene, count, *where), table = headers, table.reset_index().set_axis(table.index.rename(None))
+    gene, count, *where = headers
+    table = _without_totals(table, path)
+    table = table.reset_index().set_axis(table.index.rename(None))
     values, places = _split_numbers(table[[count]], path)[0][count], table[where]
     if len(where) == 2:
         places = _split_numbers(places, path)[0]
@@ -146,7 +151,7 @@ def read_count_table(
         xy, cells = coordinate_columns(part) or [], field_cells(part)
         if cells is not None and not (part.index.is_unique and part.index.name == "cell"):
             part = part.reset_index().set_axis(cells)
-        numbers, words = _split_numbers(part, path, xy)
+        numbers, words = _split_numbers(_without_totals(part, path), path, xy)
         _check_names(numbers, path)
         blocks.append(sparse.csr_matrix(numbers.to_numpy(np.float32)))
         margins.append(words)
@@ -163,7 +168,8 @@ def read_count_table(
 
 def read_signatures(path: str | Path) -> pd.DataFrame:  # Genes by cell types
     "Read a table of mean expression per cell type. Its longer side is taken for the genes."
-    numbers, _ = _split_numbers(read_table(path, header=True), Path(path))
-    _check_names(numbers, Path(path))
+    path = Path(path)
+    numbers, _ = _split_numbers(_without_totals(read_table(path, header=True), path), path)
+    _check_names(numbers, path)
     signatures = numbers if len(numbers) >= numbers.shape[1] else numbers.T
     return signatures.astype(float).rename_axis(index=None, columns=None)

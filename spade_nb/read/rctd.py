@@ -92,16 +92,11 @@ def read_r_table(
 
     with reading(path, "an .rds file"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # rdata warns of each S4 class, whose slots are all that we need
-        try:
-            stored = rdata.read_rds(path)
-        except NotImplementedError as error:
-            raise ValueError(error) from error
+        stored = rdata.read_rds(path)
         if not (tables := _tables(stored)):
             return _frame(stored), None, []
-    name, tool = (
-        find_name(key, tables) or next(iter(tables)),
-        "CARD" if "Proportion_CARD" in tables else "RCTD",
-    )
+    name = find_name(key, tables) or next(iter(tables))
+    tool = "CARD" if "Proportion_CARD" in tables else "RCTD"
     others = [other for other in tables if other != name]
     choice = f" Its {examples(others)} can be chosen with `key` (--estimates-key)." if others else ""
     return tables[name], tool, [f"The table {name!r} of this {tool} object was read.{choice}"]

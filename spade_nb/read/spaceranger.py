@@ -21,16 +21,9 @@ _MATRIX_PATTERNS = [
     "*filtered_feature_bc_matrix/*matrix.mtx*",
     "*raw_feature_bc_matrix.h5",
     "*raw_feature_bc_matrix/*matrix.mtx*",
-    *("*cell_feature_matrix.h5", "*exprMat_file.csv*", "*cell_by_gene.csv*", "*.gem", "*.gem.gz"),
-    *(
-        "matrix.mtx*",
-        "*.mtx*",
-        "*.h5",
-        "*filtered*/*.mtx*",
-        "*filtered*/*/*.mtx*",
-        "*/filtered/*.mtx*",
-        "*/*.mtx*",
-    ),
+    *["*cell_feature_matrix.h5", "*exprMat_file.csv*", "*cell_by_gene.csv*", "*.gem", "*.gem.gz"],
+    *["matrix.mtx*", "*.mtx*", "*.h5"],
+    *["*filter*/*.mtx*", "*filter*/*/*.mtx*", "*/*filter*/*.mtx*", "*/Gene/filtered/*.mtx*", "*/*.mtx*"],
 ]
 _POSITIONS = {  # by the name of the counts
     "cell_feature_matrix": ["cells.csv", "cells.parquet"],
@@ -69,7 +62,8 @@ def find_matrix(
     if not any(folder.glob("*.gem*")):  # which is binned as it is read
         folder = _choose_bins(folder / "outs" if (folder / "outs").is_dir() else folder, bin_size)
     for pattern in _MATRIX_PATTERNS:
-        found = {str(path).removesuffix(".gz"): path for path in folder.glob(pattern) if path.name[0] != "."}
+        paths = (path for path in folder.glob(pattern) if not re.search(r"^\.|\.mtx_", path.name))
+        found = {str(path).removesuffix(".gz"): path for path in paths}
         if len(found) > 1:
             names = examples(sorted(path.relative_to(folder) for path in found.values()))
             raise InputError(f"{folder} holds several matrices: {names}. Give the path of one.")
@@ -94,9 +88,8 @@ def find_spatial(matrix: Path, *names: str) -> Path | None:
     home, prefix = _home(matrix)
     places = [home / f"{prefix}spatial" / name for name in names]
     places += [folder / f"{prefix}{name}" for folder in (home, home / "spatial") for name in names]
-    if (
-        not prefix or len(list(home.glob(f"*{matrix.name.removeprefix(prefix)}"))) <= 1
-    ):  # the only sample here
+    is_only_sample = len(list(home.glob(f"*{matrix.name.removeprefix(prefix)}"))) <= 1
+    if not prefix or is_only_sample:
         places += [home / "spatial" / name for name in names]
     if home.parent.name == "binned_outputs":
         places += [home.parent.parent / "spatial" / name for name in names if name.endswith(".png")]

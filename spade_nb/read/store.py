@@ -25,7 +25,7 @@ from anndata import AnnData, read_h5ad
 from anndata.io import write_elem
 
 from ..core.messages import InputError
-from .counts import check_size
+from .counts import check_indices, check_size
 from .labels import unsavable
 from .layout import reading
 
@@ -192,18 +192,21 @@ def write_results(adata: AnnData, path: str | Path) -> None:
 
 def read_results(path: str | Path) -> AnnData:
     "Open an `.h5ad` file. If `write_results` saved it, every name is as it was before saving."
-    path = Path(path).expanduser()
+    path, role = Path(path).expanduser(), f"file {Path(path).name}"
     with reading(path, "an .h5ad file"):
         with h5py.File(path) as file:
             version = file["uns/spade_nb/format_version"][()] if "uns/spade_nb/format_version" in file else 0
-            index = file["obs"].attrs.get("_index")  # absent from the oldest files
-            names = index and file["obs"].get(f"{index}/values", file["obs"][index])  # nullable, or plain
-            if n_rows := getattr(names, "size", 0):
-                check_size((n_rows, 1), f"file {path.name}")
+            for name in ("X", "raw/X", *(f"layers/{layer}" for layer in file.get("layers", ()))):
+                if isinstance(stored := file.get(name), h5py.Dataset) and stored.size and stored.ndim == 2:
+                    check_size(stored.shape, role)
+                elif isinstance(stored, h5py.Group) and "shape" in stored.attrs and stored["data"].size:
+                    check_size(tuple(stored.attrs["shape"]), role, stored["data"].size)
         if version > FORMAT_VERSION:
             raise InputError(f"{path} is in format {version}, newer than {FORMAT_VERSION}. Upgrade spade_nb.")
         adata = read_h5ad(path)
         originals = json.loads(adata.uns.get("spade_nb", {}).pop("renamed", "{}"))
+    for matrix in (adata.X, getattr(adata.raw, "X", None), *adata.layers.values()):
+        check_indices(matrix, role)
     if originals:
         parts = _rename(_slots(adata), lambda name: originals.get(name, name))
         adata = AnnData(adata.X, raw=adata.raw, **parts)

@@ -156,8 +156,7 @@ def _index_by_names(part: pd.DataFrame) -> pd.DataFrame:
 def read_table(
     path: str | Path,  # CSV, TSV or the like, perhaps gzipped; or Parquet
     *,
-    header: bool
-    | None = None,  # Whether it has a header; None to judge. Without one, columns are '1', '2', …
+    header: bool | None = None,  # None to judge whether it has one. Without, columns are '1', '2', …
     text: bool = False,  # Keep every value as it is written, as for labels
 ) -> pd.DataFrame:  # Indexed by its first column; row and column names are text, with any repeats kept
     "Read a table as R, Excel, Seurat or pandas wrote it."

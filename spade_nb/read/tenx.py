@@ -82,9 +82,13 @@ def _read_names(matrix: Path, kinds: str, usual: str) -> pd.DataFrame:
     pattern = re.compile(rf"(.*?)(?:all_)?(?:{kinds})(?:\.names)?\.(?:tsv|txt|csv)(?:\.gz)?", re.IGNORECASE)
     named = filter(None, (pattern.fullmatch(path.name) for path in sorted(matrix.parent.iterdir())))
     own = [name for name in named if matrix.name.replace(".", "_").startswith(name[1].replace(".", "_"))]
-    if not own:
-        raise InputError(f"{matrix} needs a list of names beside it. Add one, and call it {usual}.")
-    path = matrix.with_name(max(own, key=lambda name: (len(name[1]), usual[:6] in name[0]))[0])
+    if own:
+        path = matrix.with_name(max(own, key=lambda name: (len(name[1]), usual[:6] in name[0]))[0])
+    else:  # beside a lone matrix, the list need not share its name
+        lists = [path for path in matrix.parent.iterdir() if re.search(kinds, path.name) and path != matrix]
+        if len(lists) != 1 or len(list(matrix.parent.glob("*.mtx*"))) > 1:
+            raise InputError(f"{matrix} needs a list of names beside it. Add one, and call it {usual}.")
+        path = lists[0]
     with reading(path, "a list of names"), open_text(path) as file:
         rows = [*filter(None, csv.reader(file, delimiter="," if ".csv" in path.suffixes else "\t"))]
     fields = [row[0].replace('"', "").split(maxsplit=2) for row in rows if len(row) == 1 and " " in row[0]]

@@ -57,6 +57,13 @@ def _quieter_than_counting(sample: sparse.csr_matrix) -> bool:
     telling = (n >= 20) & (mean >= 2.5)
     return telling.sum() >= 5 and bool(np.median(variance[telling] / mean[telling]) < 0.35)
 
+
+def _lifted_off_zero(sample: sparse.csr_matrix) -> bool:
+    "Counts that include many zeros include ones too. These rows start high, and on no ladder."
+    lowest = [np.unique(row)[:2] for row in np.split(sample.data, sample.indptr[1:-1]) if len(row) >= 50]
+    lifted = sum(2 < levels[0] < levels[-1] < 1.7 * levels[0] for levels in lowest)
+    return lifted > max(10, 0.9 * len(lowest)) and sample.nnz < 0.7 * len(lowest) * len(set(sample.indices))
+
 # %% ../../nbs/read/transforms.ipynb #c4
 def diagnose(
     counts: sparse.csr_matrix,  # Finite and non-negative, with no stored zeros
@@ -67,6 +74,8 @@ def diagnose(
         return None
     if sample.nnz > 2000 and sample.data.max() == 1 == sample.data.min() == counts.data.max():
         return "cut down to zeros and ones"
+    if sample.nnz == np.prod(sample.shape) > 1000 and np.mean(sample.data == 1) > 0.1:
+        return "raised by a pseudocount"
     small = sample.data.max() < _LARGEST_LOG
     level = sample.data.mean()
     bunched = (
@@ -77,8 +86,10 @@ def diagnose(
     )
     if bunched or small and _quieter_than_counting(sample):
         return "log-transformed"
-    if (sample.data == sample.data.round()).all():
-        rows = np.split(sample.data, sample.indptr[1:-1])
+    if np.mean(sample.data <= 2) < 0.01 and _lifted_off_zero(sample):
+        return "transformed and rescaled"
+    if np.abs(sample.data / sample.data.round().clip(1) - 1).max() < 1e-5:  # as after undoing a log
+        rows = np.split(sample.data.round(), sample.indptr[1:-1])
         gaps = (np.diff(np.unique(row), prepend=0).min() for row in rows)
         repetitive = all(len(np.unique(row)) < len(row) / 4 for row in rows[:3])
         telling = len(rows) >= 3 and (repetitive or sample.nnz > 10 * len(rows) and _equal_totals(sample))
@@ -90,8 +101,10 @@ def diagnose(
     if len(steps) and not _common_ladder(steps):
         only_shrunk = np.median(steps) >= 0.2 and steps.max() <= 1.001  # each cell lost its ambient share
         return None if only_shrunk else "normalised"
-    if not len(steps) and len(_rung_heights(sample.power(2))) and _common_ladder(sample.data**2):
+    if not len(steps) and len(_rung_heights(sample.power(2))):
         return "square-rooted"
+    if len(by_gene := _rung_heights(sample_rows(sample.T.tocsr()))) >= 10 and not _common_ladder(by_gene):
+        return "scaled gene by gene"
     for base in (np.e, 2, 10) if small else ():
         unlogged = (sample * np.log(base)).expm1()
         if _equal_totals(unlogged) or len(_rung_heights(unlogged)):

@@ -81,12 +81,7 @@ class Reference:
 def _from_cells(
     cells: AnnData, labels_key: str | None, donor_key: str | None, layer: str | None
 ) -> Reference:
-    if labels_key is None:
-        raise InputError(
-            "Say which column of the reference holds the cell types, with `labels_key` (`--labels-key`). "
-            f"Its columns are: {examples(cells.obs.columns, 20) or 'none'}."
-        )
-    labels = get_labels(cells, labels_key, role="reference")
+    labels = get_labels(cells, labels_key)
     donors = np.zeros(cells.n_obs, int)
     if donor_key is not None:
         named = get_groups(cells, donor_key, "reference")
@@ -144,8 +139,8 @@ def _check_unlogged(values: np.ndarray) -> None:
     if not 1.5 < values.max() <= 20 or values.shape[1] < 20:
         return
     ranked = -np.sort(-values, axis=1)
-    steepness = np.median(ranked[:, :1] / ranked[:, [9, values.shape[1] // 20]].clip(1e-9), axis=0).prod()
-    if steepness < 14:
+    steepness = np.median(ranked[:, :1] / ranked[:, [9, min(100, values.shape[1] // 20)]].clip(1e-9), axis=0)
+    if steepness.prod() < 13:
         raise InputError(
             "The signature table looks log-transformed, and mixtures add up only without logs. Give mean "
             "counts per cell, averaged before any logarithm. If it holds just that, multiply it by 20."

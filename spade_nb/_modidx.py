@@ -652,7 +652,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                      'spade_nb.read.genes._best_pair': ('read/genes.html#_best_pair', 'spade_nb/read/genes.py'),
                                      'spade_nb.read.genes._cause': ('read/genes.html#_cause', 'spade_nb/read/genes.py'),
                                      'spade_nb.read.genes._check_overlap': ('read/genes.html#_check_overlap', 'spade_nb/read/genes.py'),
-                                     'spade_nb.read.genes._count_kept': ('read/genes.html#_count_kept', 'spade_nb/read/genes.py'),
                                      'spade_nb.read.genes._gene_namings': ('read/genes.html#_gene_namings', 'spade_nb/read/genes.py'),
                                      'spade_nb.read.genes._merit': ('read/genes.html#_merit', 'spade_nb/read/genes.py'),
                                      'spade_nb.read.genes._move_counts': ('read/genes.html#_move_counts', 'spade_nb/read/genes.py'),

@@ -261,33 +261,13 @@ def find_genes(
 
 # %% ../../nbs/read/genes.ipynb #c14
 @kernel
-def _count_kept(
-    starts: np.ndarray, columns: np.ndarray, positions: np.ndarray, n_genes: int, kept: np.ndarray
-) -> None:
-    last_row = np.full(n_genes + 1, -1, np.int32)  # place 0 takes the dropped columns
-    for row in range(len(kept)):
-        last_row[0] = row
-        n = 0
-        for column in columns[starts[row] : starts[row + 1]]:
-            place = positions[column] + 1
-            n += last_row[place] != row
-            last_row[place] = row
-        kept[row] = n
-
-
-@kernel
 def _move_counts(
-    starts: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
-    positions: np.ndarray,
-    n_genes: int,
-    new_columns: np.ndarray,
-    new_values: np.ndarray,
-) -> None:
-    sums = np.full(n_genes, 0, np.float32)
-    in_use = np.full(n_genes // 64 + 1, 0, np.int64)
-    out = 0
+    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, positions: np.ndarray, n_genes: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    "The new values and columns of some rows, and how many each row has."
+    room, out, kept = starts[-1] - starts[0], 0, np.full(len(starts) - 1, 0, np.int32)
+    new_columns, new_values = np.empty(room, np.int32), np.empty(room, np.float32)
+    sums, in_use = np.full(n_genes, 0, np.float32), np.full(n_genes // 64 + 1, 0, np.int64)
     for row in range(len(starts) - 1):
         for at in range(starts[row], starts[row + 1]):
             gene = positions[columns[at]]
@@ -302,6 +282,8 @@ def _move_counts(
                 sums[gene] = 0
                 bits &= bits - 1
                 out += 1
+                kept[row] += 1
+    return new_values[:out].copy(), new_columns[:out].copy(), kept
 
 # %% ../../nbs/read/genes.ipynb #c15
 def take_genes(
@@ -317,23 +299,12 @@ def take_genes(
     if n_genes == n_columns and (positions == np.arange(n_genes)).all():
         return counts
 
-    def old_starts(rows: slice) -> np.ndarray:
-        return counts.indptr[rows.start : rows.stop + 1]
+    def move(rows: slice) -> tuple[np.ndarray, ...]:
+        starts = counts.indptr[rows.start : rows.stop + 1]
+        return _move_counts(starts, counts.indices, counts.data, positions, n_genes)
 
-    def measure(rows: slice) -> None:
-        _count_kept(old_starts(rows), counts.indices, positions, n_genes, starts[1:][rows])
-
-    def move(rows: slice) -> None:
-        out = slice(starts[rows.start], starts[rows.stop])
-        _move_counts(
-            old_starts(rows), counts.indices, counts.data, positions, n_genes, columns[out], values[out]
-        )
-
-    starts = np.zeros(n_rows + 1, dtype=np.int32)
-    map_chunks(measure, n_rows, rows_per_chunk(counts))
-    np.cumsum(starts, out=starts)
-    columns, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
-    map_chunks(move, n_rows, rows_per_chunk(counts))
-    taken = csr_from(values, columns, starts, n_genes)
+    values, columns, kept = zip(*map_chunks(move, n_rows, rows_per_chunk(counts)) or [move(slice(0, 0))])
+    values = np.concatenate(values)  # frees its parts before the columns are joined
+    taken = csr_from(values, np.concatenate(columns), np.concatenate([[0], *kept]).cumsum(), n_genes)
     taken.has_canonical_format = True
     return taken

@@ -52,6 +52,7 @@ website:
           - simulate/layouts.ipynb
           - simulate/slides.ipynb
           - simulate/squares.ipynb
+          - simulate/sections.ipynb
           - simulate/pseudo_spots.ipynb
           - simulate/hd_folder.ipynb
       - section: "2. Reading and checking"
@@ -80,6 +81,7 @@ website:
         contents:
           - reference/build.ipynb
           - reference/inputs.ipynb
+          - reference/levels.ipynb
           - reference/profiles.ipynb
           - reference/pool.ipynb
           - reference/order.ipynb
@@ -112,15 +114,22 @@ website:
         contents:
           - fit/deconvolve.ipynb
           - fit/nnls.ipynb
+          - fit/model.ipynb
+          - fit/constants.ipynb
           - fit/modules.ipynb
           - fit/evidence.ipynb
-          - fit/platform.ipynb
-          - fit/residuals.ipynb
-          - fit/model.ipynb
           - fit/cells.ipynb
-          - fit/crowding.ipynb
+          - fit/propagation.ipynb
           - fit/neighbourhood.ipynb
+          - fit/posterior.ipynb
+          - fit/crowding.ipynb
+          - fit/platform.ipynb
+          - fit/sizes.ipynb
+          - fit/learning.ipynb
+          - fit/setup.ipynb
+          - fit/unknown.ipynb
           - fit/spade_plus.ipynb
+          - fit/doubt.ipynb
           - fit/unexplained.ipynb
           - fit/explain.ipynb
       - section: "7. Maps and plots"
@@ -139,6 +148,7 @@ website:
         contents:
           - tissue/shares.ipynb
           - tissue/composition.ipynb
+          - tissue/sums.ipynb
           - tissue/autocorrelation.ipynb
           - tissue/tiles.ipynb
           - tissue/colocalisation.ipynb
@@ -180,9 +190,9 @@ website:
       - section: "12. Can I trust this map?"
         contents:
           - risk/score.ipynb
+          - risk/spread.ipynb
           - risk/calibrated.ipynb
-          - risk/twin.ipynb
-          - risk/forecast.ipynb
+          - risk/sums.ipynb
           - risk/verdict.ipynb
           - risk/calibration.ipynb
       - section: "Studies"

@@ -16,7 +16,7 @@ from scipy import sparse
 
 from ..core.chunks import kernel, map_chunks
 from ..core.messages import InputError, examples
-from ..read.counts import get_counts, row_totals
+from ..read.counts import counts_and_genes, row_totals
 from ..read.genes import GeneMatch, match_genes, take_genes
 from .build import Reference, build_reference
 
@@ -66,6 +66,7 @@ class Inputs:
     "A slide and a reference, checked and matched. `genes` arguments are positions in `Inputs.genes`."
 
     slide: sparse.csr_matrix  # The spots' counts in the user's own gene order: never write to it
+    var: pd.DataFrame  # The slide's genes, one for each of its columns
     reference: Reference
     match: GeneMatch
 
@@ -125,7 +126,9 @@ class Inputs:
         names, cell_type = [self.types[k] for k in types], np.argsort(types)[self.cell_type]
         places = self.places(self.match.spots, genes), self.places(self.match.reference, genes)
         match = GeneMatch(self.genes[genes], *places, self.match.notes)
-        ranked = Inputs(self.slide, replace(self.reference, types=names, cell_type=cell_type), match)
+        ranked = Inputs(
+            self.slide, self.var, replace(self.reference, types=names, cell_type=cell_type), match
+        )
         vars(ranked)["gene_totals"] = self.gene_totals[genes]  # spares a second pass over the slide
         return ranked
 
@@ -170,6 +173,6 @@ def prepare(
     gene_key: str | None = None,  # A `var` column to match genes by
 ) -> Inputs:
     "Check a slide and a reference, and match their genes."
-    counts = get_counts(spots, layer=layer, role="spots")
+    counts, var = counts_and_genes(spots, layer=layer, role="spots")
     built = build_reference(reference, labels_key=labels_key, donor_key=donor_key, layer=reference_layer)
-    return Inputs(counts, built, match_genes(spots.var, built.var, gene_key=gene_key))
+    return Inputs(counts, var, built, match_genes(var, built.var, gene_key=gene_key))

@@ -17,17 +17,21 @@ from anndata import AnnData
 from ..core.chunks import one_blas_thread
 from ..core.messages import InputError, check_choice, check_seed, examples, notice
 from ..fit.deconvolve import METHODS, deconvolve
-from ..read.abundances import as_proportions, match_types, rename_types
+from ..fit.doubt import Posterior, digest, fit_slide, store_posterior, stored_posterior
+from ..fit.neighbourhood import fit_graph
+from ..read.abundances import as_proportions, derived_from, match_types, rename_types
 from ..read.counts import get_counts, row_totals
 from ..read.genes import gene_order, take_genes
 from ..read.labels import get_labels
 from ..read.positions import Positions, get_positions
 from ..reference.build import Reference
 from ..reference.inputs import Inputs, prepare
-from .calibrated import error_bars
+from .calibrated import error_bars, risk_states
 from .relist import Evidence, RelistOptions, relist_scores
 from .states import consensus, disagreement
+from .sums import score_sums, trusted_levels
 from .uncertainty import relative_spread
+from .verdict import slide_verdict, type_verdicts
 
 # %% ../../nbs/risk/score.ipynb #c4
 _NOT_CALIBRATED = "Error bars need a reference that names the estimated types, so this is ReliST's ranking."
@@ -55,7 +59,7 @@ def _opinion(spots: AnnData, inputs: Inputs | None, name: str, settings: dict[st
         return _stored(spots, name)
     if inputs is None:
         raise InputError(f"Comparing with {name!r} means fitting it, which needs a reference. Give one.")
-    scratch = AnnData(inputs.slide, obs=spots.obs.copy(), var=spots.var.copy(), obsm=dict(spots.obsm))
+    scratch = AnnData(inputs.slide, obs=spots.obs.copy(), var=inputs.var.copy(), obsm=dict(spots.obsm))
     deconvolve(scratch, inputs.reference, **{"method": name, **settings})
     return scratch.obsm["proportions"]
 
@@ -97,7 +101,7 @@ def _native_uncertainty(spots: AnnData, key: str | None, proportions_key: str) -
 
 def _estimate_notes(estimate: pd.DataFrame, renamed: Mapping[str, str], types: Sequence[str]) -> list[str]:
     changed = [f"{old} -> {new}" for old, new in renamed.items() if old != new]
-    unknown = sorted(set(renamed.values()) - set(types))
+    unknown = sorted(name for name in set(renamed.values()) - set(types) if not name.startswith("unknown_"))
     notes = [f"Type names were read as: {examples(changed, 10)}."] if changed else []
     if types and unknown:
         notes.append(
@@ -117,27 +121,64 @@ class _Result:
     summary: dict[str, Any]
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # Stored after `key_added`
     intervals: dict[str, pd.DataFrame] = field(default_factory=dict)  # Stored after `proportions_key`
+    posterior: Posterior | None = None  # Stored likewise, unless `deconvolve` stored it
+
+
+def _reusable(spots: AnnData, inputs: Inputs, key: str, shares: str) -> Posterior | None:
+    "The posterior of an earlier fit, if it was made from these counts and this reference."
+    stored = stored_posterior(spots, f"{key}_posterior")
+    same = (
+        stored
+        and stored.source == digest(inputs, shares)
+        and (stored.detected == np.diff(inputs.slide.indptr)).all()
+    )
+    return stored if same else None
 
 
 def _calibrated(
+    spots: AnnData,
     inputs: Inputs,
+    key: str,
     estimate: pd.DataFrame,
     renamed: dict[str, str],
     positions: Positions | None,
-    **settings: Any,
+    tolerance: float,
+    rng: int,
 ) -> _Result:
-    bars = error_bars(inputs, estimate, positions, **settings)
+    made_with = spots.uns.get(key, {}).get("params", {})
+    shares = made_with.get("shares", "cells")
+    own = _reusable(spots, inputs, key, shares) if made_with.get("method") == "spade_plus" else None
+    posterior = own or _reusable(spots, inputs, "proportions", shares)
+    posterior = posterior or fit_slide(inputs.by_content(), fit_graph(positions), shares=shares, rng=rng)[2]
+    bars = error_bars(posterior, estimate)
+    states, (verdict, text) = risk_states(bars.expected, tolerance), slide_verdict(bars, posterior, tolerance)
+    reasons = bars.reasons.add_categories("")
+    reasons[states == "trusted"] = ""
+    obs = {
+        "risk": bars.expected,
+        "expected_error": bars.expected,
+        "risk_state": states,
+        "risk_reason": reasons.remove_unused_categories(),
+    }
+    summary = {
+        "verdict": verdict,
+        "verdict_text": text,
+        "types": type_verdicts(bars, posterior),
+        "platform_shift": posterior.mismatch / (1 - posterior.mismatch),
+        "notes": ["The error bars refer to shares of RNA."] if shares == "rna" else [],
+    }
+
     targets = list(renamed.values())
     own_names = {new: old if targets.count(new) == 1 else new for old, new in renamed.items()}
     if len(set(own_names.values())) < len(own_names):
         own_names = {new: new for new in targets}
-    tables = {"lower": bars.lower, "upper": bars.upper, "presence": bars.presence}
-    intervals = {
-        name: table[list(own_names)].rename(columns=own_names)
-        for name, table in tables.items()
-        if table is not None
-    }
-    return _Result(bars.obs, dict(bars.summary), intervals=intervals)
+    tables = {"lower": bars.lower, "upper": bars.upper}
+    if own is None:
+        tables["presence"] = pd.DataFrame(posterior.presence, columns=posterior.types).reindex(
+            columns=estimate.columns
+        )
+    intervals = {name: table[list(own_names)].rename(columns=own_names) for name, table in tables.items()}
+    return _Result(pd.DataFrame(obs), summary, intervals=intervals, posterior=None if own else posterior)
 
 
 def _evidence(spots: AnnData, inputs: Inputs | None, estimate: pd.DataFrame, layer: str | None) -> Evidence:
@@ -184,7 +225,13 @@ def _store(spots: AnnData, result: _Result, key: str, proportions_key: str) -> N
         return name if key == "risk" else f"{key}{name[4:]}" if name.startswith("risk") else f"{key}_{name}"
 
     obsm = {f"{key}_{name}": table for name, table in result.tables.items()}
-    obsm |= {f"{proportions_key}_{name}": table for name, table in result.intervals.items()}
+    others = [
+        record["fields"]["obsm"]
+        for name, record in derived_from(spots, proportions_key).items()
+        if name != key
+    ]
+    stem = key if any(f"{proportions_key}_lower" in names for names in others) else proportions_key
+    obsm |= {f"{stem}_{name}": table for name, table in result.intervals.items()}
     earlier = spots.uns.get(key, {}).get("fields", {})
     spots.obs = spots.obs.drop(columns=[column("expected_error"), *earlier.get("obs", [])], errors="ignore")
     for name in set(earlier.get("obsm", [])) & set(spots.obsm):
@@ -193,7 +240,28 @@ def _store(spots: AnnData, result: _Result, key: str, proportions_key: str) -> N
         spots.obs[column(name)] = values.values
     for name, table in obsm.items():
         spots.obsm[name] = table.set_axis(spots.obs_names)
-    spots.uns[key] = result.summary | {"fields": {"obs": list(map(column, result.obs)), "obsm": list(obsm)}}
+    fields = {"obs": list(map(column, result.obs)), "obsm": list(obsm)}
+    if result.posterior:
+        store_posterior(spots, result.posterior, f"{stem}_posterior")
+        fields["obsm"].append(f"{stem}_posterior")
+    spots.uns[key] = result.summary | {"fields": fields}
+
+
+def _score_levels(spots: AnnData, result: _Result, key: str, proportions_key: str, tolerance: float) -> None:
+    "Score every table of sums, and say at which level of labels each spot is trusted."
+    for name, record in derived_from(spots, proportions_key).items():
+        if "groups" in record:
+            score_sums(spots, name, tolerance)
+    fit, record = spots.uns.get(proportions_key, {}), spots.uns[key]
+    if len(levels := fit.get("levels", [])):
+        errors = {fit["params"]["labels_key"]: result.obs["expected_error"].to_numpy()}
+        errors |= {
+            level: spots.obs[f"{proportions_key}_{level}_expected_error"].to_numpy() for level in levels[::-1]
+        }
+        column = "trusted_level" if key == "risk" else f"{key}_trusted_level"
+        spots.obs[column], record["levels"], advice = trusted_levels(errors, tolerance)
+        record["fields"]["obs"].append(column)
+        record["notes"].append(advice)
 
 
 def _checked_options(method: str, tolerance: float, options: dict[str, Any]) -> RelistOptions:
@@ -213,7 +281,7 @@ def score_risk(
     spots: AnnData,  # The slide, with raw counts and a table of estimates
     reference: AnnData | pd.DataFrame | Reference | None = None,  # Labelled cells, or signatures
     *,
-    labels_key: str | None = None,  # The reference's column of cell types
+    labels_key: str | Sequence[str] | None = None,  # As in `deconvolve`
     donor_key: str | None = None,  # The reference's column of donors
     method: Literal["calibrated", "relist"] = "calibrated",
     tolerance: float = 0.25,  # Calibrated: the expected error up to which a spot is trusted
@@ -236,19 +304,24 @@ def score_risk(
     Both methods write `obs["risk"]` (higher is worse), `obs["risk_state"]`, `obs["risk_reason"]` and
     `uns["risk"]`. A spot without an estimate gets NaN and the state `review`.
 
-    - `"calibrated"` adds `obs["expected_error"]` and `obsm["proportions_lower"]`, `["proportions_upper"]`
-      and `["proportions_presence"]`. Without a reference that names the types, ReliST is used, with a note.
+    - `"calibrated"` adds `obs["expected_error"]`, the 90% intervals `obsm["proportions_lower"]` and
+      `["proportions_upper"]`, and `obsm["proportions_presence"]` if the fit has not. It reuses the default
+      fit's posterior, or makes one. Without a reference that names the types, ReliST is used, with a note.
+    - With several levels of labels, each coarser table gets its own error bars, as from `tl.merge_types`, and
+      `obs["trusted_level"]` is the finest level at which a spot is trusted.
     - `"relist"` adds the raw features in `obsm["risk_features"]` and all scores in `obsm["risk_axes"]`.
     - `compare_with` adds `obs["consensus_type"]`, `obs["consensus_fraction"]` and `obs["disagreement"]`.
 
-    An earlier result under the same `key_added` is replaced whole.
+    An earlier result under the same `key_added` is replaced whole. If one under another key holds the
+    intervals, it keeps them, and the new ones are named after `key_added`.
     """
     check_seed(rng)
     settings = _checked_options(method, tolerance, options)
     if key_added == proportions_key:
         raise InputError("`key_added` must differ from `proportions_key`, whose record it would replace.")
     table = _stored(spots, proportions_key)
-    keys = {"labels_key": labels_key, "donor_key": donor_key, "gene_key": gene_key}
+    finest = labels_key if labels_key is None or isinstance(labels_key, str) else [None, *labels_key][-1]
+    keys = {"labels_key": finest, "donor_key": donor_key, "gene_key": gene_key}
     keys |= {"layer": layer, "reference_layer": reference_layer}
     inputs = None if reference is None else prepare(spots, reference, **keys)
     types = inputs.types if inputs else []
@@ -271,10 +344,7 @@ def score_risk(
     votes = _votes(models, settings.agreement) if others else {}
 
     if matched and method == "calibrated":
-        shares = spots.uns.get(proportions_key, {}).get("params", {}).get("shares", "cells")
-        result = _calibrated(
-            matched, estimate, renamed, positions, tolerance=tolerance, shares=shares, rng=rng
-        )
+        result = _calibrated(spots, matched, proportions_key, estimate, renamed, positions, tolerance, rng)
     else:
         xy = positions.xy if positions else None
         evidence = _evidence(spots, matched, estimate, layer)._replace(xy=xy, native=native)
@@ -289,4 +359,6 @@ def score_risk(
     result.summary["notes"] = [*notes, *result.summary.get("notes", [])]
     spots = spots.to_memory(copy=True) if copy else spots
     _store(spots, result, key_added, proportions_key)
+    if method == "calibrated":
+        _score_levels(spots, result, key_added, proportions_key, tolerance)
     return spots if copy else None

@@ -193,6 +193,7 @@ website:
           - risk/spread.ipynb
           - risk/calibrated.ipynb
           - risk/sums.ipynb
+          - risk/slides.ipynb
           - risk/verdict.ipynb
           - risk/calibration.ipynb
       - section: "Studies"

@@ -16,7 +16,7 @@ from ..core.messages import InputError, examples
 from ..read.abundances import add_sums, derived_from, forget_estimates
 from ..read.labels import find_name
 from ..risk.calibrated import TAIL, membership, region_intervals
-from ..risk.sums import posterior_behind, score_sums
+from ..risk.sums import posteriors_behind, score_sums
 from .composition import composition, get_groups, spot_weights
 from .shares import get_shares
 
@@ -53,7 +53,7 @@ def merge_types(
         raise InputError(
             f"`key_added` cannot be {key_added!r}, which holds other results. Pick another name."
         )
-    posterior_behind(spots, proportions_key)  # refuses before anything is written
+    posteriors_behind(spots, proportions_key)  # refuses before anything is written
     if tolerance is None:
         used = [score["params"].get("tolerance") for score in derived_from(spots, proportions_key).values()]
         tolerance = next(filter(None, used), 0.25)
@@ -75,21 +75,27 @@ def composition_intervals(
     """The mean share of each type in each group of spots, with an interval for the true mean.
 
     The interval holds the mistakes that the whole slide shares, so it stays wide however many spots there
-    are. It is for these spots, and says nothing of other sections or individuals.
+    are. It is for these spots, and says nothing of other sections or individuals. Where a group spans
+    slides of a cohort, they are taken to share their mistakes too.
     """
     means = composition(
         spots, by, weight_key=weight_key, trusted_only=trusted_only, proportions_key=proportions_key
     )
     weights = spot_weights(spots, get_shares(spots, proportions_key), weight_key, trusted_only)
-    posterior, column_of = posterior_behind(spots, proportions_key)
-    member, held = membership(posterior, list(means.columns), column_of)
     labels = [get_groups(spots, key).reset_index(drop=True) for key in ([by] if isinstance(by, str) else by)]
     group = labels[0].groupby(labels, observed=True).ngroup().to_numpy()
-    spreads = [region_intervals(posterior, member, weights * (group == g)) for g in range(len(means))]
-    known = np.where(held[:, -1], np.nan, 1)
-    table = {"share": means}
-    for name, level, outer in (("lower", TAIL, np.minimum), ("upper", 1 - TAIL, np.maximum)):
-        table[name] = outer(means, np.vstack([spread.quantile(level) for spread in spreads]) @ held.T * known)
+    ends, totals = np.zeros((2, *means.shape)), np.zeros((len(means), 1))
+    for rows, posterior, column_of in posteriors_behind(spots, proportions_key):
+        member, held = membership(posterior, list(means.columns), column_of)
+        known, own_group, own_weights = np.where(held[:, -1], np.nan, 1), group[rows], weights[rows]
+        for g in np.unique(own_group[(own_group >= 0) & (own_weights > 0)]).astype(int):
+            spread = region_intervals(posterior, member, part := own_weights * (own_group == g))
+            ends[:, g] += (
+                part.sum() * np.vstack([spread.quantile(TAIL), spread.quantile(1 - TAIL)]) @ held.T * known
+            )
+            totals[g] += part.sum()
+    ends /= np.where(totals > 0, totals, np.nan)
+    table = {"share": means, "lower": np.minimum(means, ends[0]), "upper": np.maximum(means, ends[1])}
     return pd.DataFrame(
         {name: part.rename_axis(columns="type").stack(future_stack=True) for name, part in table.items()}
     )

@@ -84,6 +84,7 @@ website:
           - reference/levels.ipynb
           - reference/profiles.ipynb
           - reference/pool.ipynb
+          - reference/extend.ipynb
           - reference/order.ipynb
       - section: "4. Domains"
         contents:
@@ -149,6 +150,7 @@ website:
           - tissue/shares.ipynb
           - tissue/composition.ipynb
           - tissue/sums.ipynb
+          - tissue/naming.ipynb
           - tissue/autocorrelation.ipynb
           - tissue/tiles.ipynb
           - tissue/colocalisation.ipynb
@@ -221,8 +223,10 @@ website:
           - run/sources.ipynb
           - run/folder.ipynb
           - run/analysis.ipynb
+          - run/tables.ipynb
           - run/audit.ipynb
           - run/cohort.ipynb
+          - run/unknowns.ipynb
           - run/page.ipynb
           - run/sections.ipynb
           - run/trust.ipynb

@@ -21,6 +21,7 @@ _HOMES = {
     "Reference": "reference.build",
     "build_reference": "reference.build",
     "pool_references": "reference.pool",
+    "extend_reference": "reference.extend",
     "find_domains": "domains.find",
     "deconvolve": "fit.deconvolve",
     "split_expression": "fit.explain",

@@ -17,6 +17,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
 
 from ..core.messages import InputError
 from .accuracy import stacked_bars
@@ -33,9 +34,28 @@ from spade_nb.plots.figures import (
     name_ticks,
 )
 from .maps import draw_numbers
+from ..risk.slides import has_error_bars
 from ..tissue import composition as summaries
 from ..tissue.markers import Markers, marker_expression
 from ..tissue.shares import choose_types, get_shares, in_reading_order
+from ..tissue.sums import composition_intervals
+
+
+def _draw_whiskers(ax: Axes, shares: pd.DataFrame, bounds: pd.DataFrame) -> None:
+    "Mark where each piece of 5% or more would end at either bound. Neighbours take turns in height."
+    order = shares.columns.get_indexer(in_reading_order(shares))
+    share, lower, upper = (
+        bounds[end].to_numpy().reshape(shares.shape)[:, order] for end in ("share", "lower", "upper")
+    )
+    start, shown = share.cumsum(axis=1) - share, (share >= 0.05) & ~np.isnan(lower)
+    height = (np.arange(len(share))[:, None] + 0.22 * ((shown.cumsum(axis=1) - 1) % 3 - 1))[shown]
+    style: dict[str, Any] = {
+        "color": "black",
+        "path_effects": [withStroke(linewidth=2.2, foreground="white")],
+    }
+    ax.hlines(height, (start + lower)[shown], (start + upper)[shown], linewidth=1, **style)
+    ax.plot((start + share)[shown], height, "o", ms=2.5, **style)
+    ax.set_xlim(0, 1.02 * (start + upper)[shown].max(initial=1))
 
 
 def composition(
@@ -44,15 +64,23 @@ def composition(
     *,
     colours: Mapping[str, str] | None = None,
     legend: bool = True,
+    intervals: bool = True,  # Draw those of `tl.composition_intervals`, if the estimate has error bars
     proportions_key: str = "proportions",
     ax: Axes | None = None,
     **options: Any,  # Of `tl.composition`, such as `trusted_only`
 ) -> Axes:
-    "A bar for each group, cut into its cell types. A group with no spot that counts stays empty."
+    """A bar for each group, cut into its cell types. A group with no spot that counts stays empty.
+
+    The whisker at the end of a piece shows how short or long that piece may be. Pieces under 5% have none.
+    """
     table = summaries.composition(adata, by, proportions_key=proportions_key, **options)
     colours = type_colours(adata, proportions_key=proportions_key, colours=colours)
     ax = stacked_bars(table, "Mean share", colours=colours, legend=legend, ax=ax)
-    label_axes(ax, "Mean share", " · ".join(table.index.names))
+    if intervals := intervals and has_error_bars(adata, proportions_key):
+        _draw_whiskers(
+            ax, table, composition_intervals(adata, by, proportions_key=proportions_key, **options)
+        )
+    label_axes(ax, "Mean share" + ", with 90% intervals" * intervals, " · ".join(table.index.names))
     return ax
 
 
@@ -92,7 +120,7 @@ def comparison(
     label_axes(ax, "Difference in mean share (* significant)", "")
     return ax
 
-# %% ../../nbs/plots/findings.ipynb #c9
+# %% ../../nbs/plots/findings.ipynb #c12
 def colocalisation(
     result: pd.DataFrame,  # From `tl.colocalisation`
     value: str = "association",  # Or "correlation", the plain one that the SPADE paper draws

@@ -36,14 +36,18 @@ _DOMAINS = {
     "mixture": "a Gaussian mixture on spatially smoothed principal components",
 }
 _FITS = {
-    "spade_plus": "a weighted least-squares fit of the counts with platform factors and a sparse "
+    "spade_plus": "a Bayesian model of the counts that builds on SPADE (Lu et al., 2024). It learns platform "
+    "factors, the types' profiles and sizes, and stray RNA from the slide, and has a sparse spatial prior "
+    "on each spot's cells",
+    "spade_plus 0.1": "a weighted least-squares fit of the counts with platform factors and a sparse "
     "spatial prior, which builds on SPADE (Lu et al., 2024)",
     "spade": "the published SPADE method (Lu et al., 2024)",
     "nnls": "non-negative least squares",
 }
 _CORRECTION = "The false discovery rate was controlled over all tests (Benjamini and Hochberg, 1995)."
-_ANALYSES = {  # by a column that only this analysis returns
-    "lower": "Shares were averaged within individuals and compared between groups by two-sided "
+_ANALYSES = {  # by columns that only this analysis returns together
+    "share lower": "The 90% intervals of mean shares include the errors that all spots of a slide share.",
+    "difference lower": "Shares were averaged within individuals and compared between groups by two-sided "
     "t-tests: Welch's, paired, or for partly overlapping groups (Derrick et al., 2017), as the design "
     f"required. {_CORRECTION}",
     "rank_effect": "Shares were compared between groups by two-sided Wilcoxon rank-sum tests over "
@@ -54,6 +58,20 @@ _ANALYSES = {  # by a column that only this analysis returns
     "best_type": "Marker genes, as counts per 10,000, were compared with the shares by Spearman correlation.",
     "holds": "Findings were checked by repeating the analysis on trusted spots alone.",
 }
+
+
+def _unknown_sentences(record: Mapping[str, Any]) -> list[str]:
+    if not record["params"].get("unknown"):
+        return ["Only the reference's types were allowed."] if "unknown" in record["params"] else []
+    if not len(found := record["unknown"]):
+        return ["The fit looked for cells of no reference type, and found none."]
+    listed = "; ".join(
+        f"{row.type}, with the markers {', '.join(row.markers.split(', ')[:5])}" for row in found.itertuples()
+    )
+    sentences = [f"Cells of no reference type were given profiles learned from the spots ({listed})."]
+    if record["params"].get("pooled_unknowns"):
+        sentences.append("These profiles were pooled over the slides, and every slide was fitted with them.")
+    return sentences
 
 
 def _fit_sentences(adata: AnnData, shares: pd.DataFrame, record: Mapping[str, Any]) -> list[str]:
@@ -68,10 +86,12 @@ def _fit_sentences(adata: AnnData, shares: pd.DataFrame, record: Mapping[str, An
         unit = "RNA" if params.get("shares") == "rna" else "cell"
         n_cells = int(record["cells_per_type"]["cells"].sum())
         source = f"{n_cells:,} labelled cells" if n_cells else "a table of signatures"
+        is_older = params["method"] == "spade_plus" and "unknown" not in params
         sentences = [
-            f"The {unit} fractions of {where} were estimated by {_FITS[params['method']]}.",
+            f"The {unit} fractions of {where} were estimated by {_FITS[params['method'] + ' 0.1' * is_older]}.",
             f"The reference was {source} [cite the reference], and shared {record['n_shared_genes']:,} "
             "genes with the spots.",
+            *_unknown_sentences(record),
         ]
         if "without" in params:
             sentences.append(f"These parts of the fit were switched off: {', '.join(params['without'])}.")
@@ -80,20 +100,26 @@ def _fit_sentences(adata: AnnData, shares: pd.DataFrame, record: Mapping[str, An
     return sentences
 
 
-def _risk_sentences(states: pd.Series, params: Mapping[str, Any]) -> list[str]:
+def _risk_sentences(states: pd.Series, params: Mapping[str, Any], has_posterior: bool) -> list[str]:
     trusted = f"{states.isin(['trusted']).mean():.0%} of spots"
     if params["method"] == "relist":
         return [f"ReliST's risk score (Zhang et al., 2026) marked {trusted} as trusted."]
+    how = (
+        "and 90% intervals were derived from the posterior of spade_nb's model and from doubts that the whole slide "
+        "shares, with variances calibrated once on slides of known composition"
+        if has_posterior
+        else "was calibrated on simulated spots"
+    )
     return [
-        "Each spot's expected error (the share of its cells given to the wrong type) was calibrated on "
-        "simulated spots, extending the risk layer of ReliST (Zhang et al., 2026).",
+        f"Each spot's expected error (the share of its cells given to the wrong type) {how}, "
+        "extending the risk layer of ReliST (Zhang et al., 2026).",
         f"With a tolerance of {params['tolerance']:g}, {trusted} were trusted.",
     ]
 
 # %% ../../nbs/tissue/methods.ipynb #c4
 def methods_paragraph(
     adata: AnnData,  # A result, fresh or read back from its file
-    *analyses: pd.DataFrame,  # Any tables from `compare`, `colocalisation`, `markers` or `check_on_trusted`
+    *analyses: pd.DataFrame,  # Any tables that the analyses of `spade.tl` have returned
     proportions_key: str = "proportions",
 ) -> str:  # Plain text: the paragraph, then its references. Square brackets mark what you must fill in
     "Describe how a result was made."
@@ -108,7 +134,13 @@ def methods_paragraph(
     sentences += _fit_sentences(adata, shares, adata.uns.get(proportions_key, {}))
     risk = adata.uns.get("risk", {}).get("params", {})
     if risk.get("proportions_key") == proportions_key and "risk_state" in adata.obs:
-        sentences += _risk_sentences(adata.obs["risk_state"], risk)
-    sentences += [text for column, text in _ANALYSES.items() if any(column in table for table in analyses)]
+        sentences += _risk_sentences(
+            adata.obs["risk_state"], risk, f"{proportions_key}_posterior" in adata.uns
+        )
+    sentences += [
+        text
+        for columns, text in _ANALYSES.items()
+        if any({*columns.split()} <= {*table} for table in analyses)
+    ]
     paragraph = " ".join(sentences)
     return "\n\n".join([paragraph, *(entry for short, entry in REFERENCES.items() if short in paragraph)])

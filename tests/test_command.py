@@ -96,7 +96,8 @@ def clean(home, tmp_path_factory):
 
 
 def test_the_outputs_hold_the_fit(clean):
-    assert set(files_in(clean)) == {"results.h5ad", "proportions.csv", "spots.csv", "parameters.yaml"}
+    tables = {f"{name}.csv" for name in ("proportions", "intervals", "composition", "spots")}
+    assert set(files_in(clean)) == {"results.h5ad", "parameters.yaml", *tables}
     shares, truth = read_table(clean / "proportions.csv"), read_table("truth.csv")
     assert list(shares.index) == list(truth.index) and set(shares) == set(LABELS)
     assert (shares - truth).abs().sum(axis=1).mean() / 2 < 0.25
@@ -104,7 +105,15 @@ def test_the_outputs_hold_the_fit(clean):
     assert list(table)[:5] == ["domain", "dominant_type", "risk", "risk_state", "expected_error"]
     np.testing.assert_allclose(table["expected_error"], results.obs["expected_error"], rtol=1e-5)
     np.testing.assert_allclose(shares, results.obsm["proportions"], atol=1e-6)
-    assert '"=SUM' not in (clean / "spots.csv").read_text("utf-8-sig")
+    assert not any('"=SUM' in (clean / name).read_text("utf-8-sig") for name in tables)
+    bounds = read_table(clean / "intervals.csv")
+    for end in ("lower", "upper"):
+        stored = results.obsm[f"proportions_{end}"].add_suffix(f"_{end}")
+        np.testing.assert_allclose(bounds[stored.columns], stored, atol=0.00101)
+    means = pd.read_csv(clean / "composition.csv").query("domain != '(whole slide)'")
+    np.testing.assert_allclose(
+        means[["share", "lower", "upper"]], spade.tl.composition_intervals(results), atol=1e-6
+    )
 
 
 @pytest.mark.parametrize(
@@ -482,6 +491,9 @@ def test_an_audit_without_a_reference_says_so(tmp_path, capsys):
     assert run(tmp_path, logged, "truth.csv", "--no-reference", "--layer", "counts", command="audit") == 0
     assert "ReliST's ranking" in capsys.readouterr().err
     assert "expected_error" not in read_table(tmp_path / "spots.csv")
+    means = pd.read_csv(tmp_path / "composition.csv")
+    assert means["lower"].isna().all() and means["share"].sum() == pytest.approx(1)
+    assert not (tmp_path / "intervals.csv").exists()
 
 
 def test_an_audit_goes_on_when_no_type_name_matches(tmp_path, capsys):

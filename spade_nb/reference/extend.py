@@ -42,14 +42,15 @@ def checked_names(
     for new in names.values():
         if name_key(new) in used:
             raise InputError(
-                f"The name {new!r} is empty or already in use. Pick another, or add types up with `tl.merge_types`."
+                f"The name {new!r} is empty or already in use. Pick another, or sum types with "
+                "`tl.merge_types`."
             )
         used.add(name_key(new))
     return names
 
 
 def learned_profiles(spots: AnnData, key: str, reference: Reference) -> pd.DataFrame:
-    "The reference's genes by the fit's unknown types, in counts per cell. A gene that the slide lacks is NaN."
+    "The reference's genes by the fit's unknown types, in counts per cell; NaN where the slide lacks one."
     profiles, params = spots.uns[key]["unknown_profiles"], spots.uns[key]["params"]
     var = (
         counts_and_genes(spots, layer=params.get("layer"), role="spots")[1] if spots.n_vars else profiles[[]]
@@ -78,9 +79,7 @@ def add_types(reference: Reference, profiles: pd.DataFrame, rng: int = 0) -> Ref
     counts, notes = reference.counts[:, seen], list(reference.notes)
     if not seen.all():
         notes.append(
-            notice(
-                f"Left out {(~seen).sum():,} genes of the reference that the added types were not measured on."
-            )
+            notice(f"Left out {(~seen).sum():,} reference genes on which the added types were not measured.")
         )
     known = (
         group_sums(counts, reference.cell_type, len(reference.types))[0]

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 # %% ../../nbs/run/cli.ipynb #c3
 _SLIDES = ["positions", "bin_size", "layer", "spatial_key", "library_key", "genes_in"]
 _REFERENCE = ["labels_key", "donor_key", "reference", "signatures", "labels", "reference_layer", "gene_key"]
-_FIT = ["n_domains", "domain_method", "domain_key", "method", "shares", "fit_options"]
+_FIT = ["n_domains", "domain_method", "domain_key", "method", "shares", "unknown", "fit_options"]
 _RISK = ["tolerance", "risk_method", "relist"]
 _OUTPUT = ["out", "report", "rng"]
 _GROUPS = {
@@ -53,6 +53,7 @@ _EXAMPLES = {
     "run": """examples:
   spade-nb run --example
   spade-nb run outs/ cells.h5ad --labels-key cell_type --out results/
+  spade-nb run outs/ cells.h5ad --labels-key lineage --labels-key subtype
   spade-nb run spots.csv cells.csv --positions xy.csv --labels types.csv
   spade-nb run a/outs b/outs --signatures signatures.csv
   spade-nb run --sample-sheet slides.csv cells.h5ad --labels-key cell_type

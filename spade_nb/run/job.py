@@ -16,10 +16,10 @@ import pandas as pd
 
 from ..core.messages import InputError
 from ..read.store import write_table
-from .analysis import DATA_FILES, Progress, analyse, overview, record_run, write_data
-from .audit import AUDIT_FILES, audit, write_audit
-from .cohort import combine, folder_name, mark_outdated, run_members
-from .folder import output_folder, recover
+from .analysis import Progress, analyse, data_files, overview, record_run, write_data
+from .audit import audit, write_audit
+from .cohort import combine, mark_outdated, run_members
+from .folder import output_folder, recover, safe_name
 from .report import REPORT_FILES, write_report
 from .settings import Settings, read_settings, settings_text
 from .sources import Slide, check_settings, list_slides, load_reference, load_slide
@@ -62,11 +62,13 @@ def _cohort(
     slides: list[Slide], settings: Settings, out: Path, staging: Path, progress: Progress, client: Any
 ) -> Outcome:
     reference, names, finished = load_reference(settings), [slide.name for slide in slides], {}
-    folders = [out / "slides" / folder_name(name) for name in names]
+    folders = [out / "slides" / safe_name(name) for name in names]
     progress.step(0.05, f"Analysing {len(slides)} slides")
     for member in run_members(slides, folders, reference, settings, client):
+        done = "fitted again, with the cohort's types" if member.slide.name in finished else "done"
+        done = done if member.parts else "has cells of no reference type"
         finished[member.slide.name] = member
-        status = "failed" if member.failure else "already finished" if member.skipped else "done"
+        status = "failed" if member.failure else "already finished" if member.skipped else done
         progress.step(0.05 + 0.65 * len(finished) / len(slides), f"{member.slide.name}: {status}")
     members = [finished[name] for name in names]
     progress.step(0.7, "Putting the slides together")
@@ -101,8 +103,8 @@ def run_job(
     settings, progress = settings.change(out=out), Progress(quiet)
     slides, is_cohort = list_slides(settings), settings.is_cohort
 
-    names = [*(AUDIT_FILES if settings.estimates else DATA_FILES), *(REPORT_FILES if settings.report else ())]
-    names += ["slides.csv"] if is_cohort else []
+    names = [*data_files(settings), *(REPORT_FILES if settings.report else ())]
+    names += ["slides.csv"] if is_cohort else ["tools.csv"] if settings.estimates else []
     inputs = [*settings.files, *(path for slide in slides for path in slide.files)]
     recover(out)
     if (out / "results.h5ad").exists() and (

@@ -28,6 +28,7 @@ from spade_nb.run.trust import (
     cell_types,
     drawing,
     explain_states,
+    label_levels,
     maps_of,
     reasons,
     risk_maps,
@@ -45,6 +46,12 @@ def _slides_of(results: AnnData) -> pd.Categorical | None:
     return None if column is None else get_labels(results, column, role="spots")
 
 
+def _makeup(results: AnnData, column: str, what: str = "slide") -> Markup:
+    ax, caption = pl.composition(results, column), f"What each {what} is made of, on average."
+    whiskers = " A whisker shows how short or long the piece that ends at its dot may be."
+    return picture(ax, caption + whiskers * bool(ax.collections))
+
+
 def tissue(results: AnnData) -> Section:
     "Pies and domains on the image."
     figure: Any = pl.pies(results, **drawing(results)).figure
@@ -58,8 +65,7 @@ def tissue(results: AnnData) -> Section:
     elif _slides_of(results) is not None:
         meaning += " A number means the same on every slide."
     domains = picture(pl.domains(results, **drawing(results)), meaning)
-    makeup = picture(pl.composition(results, "domain"), "What each domain is made of, on average.")
-    return Section.of("The tissue", pies, maps_of(results, domains, makeup))
+    return Section.of("The tissue", pies, maps_of(results, domains, _makeup(results, "domain", "domain")))
 
 
 def maps_by_type(results: AnnData, trusted_only: bool = False) -> list[Markup]:
@@ -109,7 +115,8 @@ def inputs(results: AnnData) -> Section:
             "fit no mixture "
             f"of the reference's types. The genes most in excess are {genes}. Some genes always "
             "top this list. "
-            "But if these mark one type that the reference lacks, its cells were counted as other types.",
+            "But if these mark a type that the reference lacks and that is not among the unknown types, "
+            "its cells were counted as other types.",
         ]
     return Section.of("What went in", *parts)
 
@@ -145,10 +152,6 @@ def _comparison(
     return table({**columns, **(more or {})}) + key(STATE_COLOURS)
 
 
-def _makeup(results: AnnData, column: str) -> Markup:
-    return picture(pl.composition(results, column), "What each slide is made of, on average.")
-
-
 def slides_in_one_file(results: AnnData) -> Section | None:
     "The cohort page of a file with a `library_key`."
     slides = _slides_of(results)
@@ -167,13 +170,15 @@ def cohort(results: AnnData) -> list[Section]:
     )
     failed, done = slides.loc[slides["failure"] != "", "failure"], slides[slides["failure"] == ""]
     links = {"Details": map(Markup('<a href="{}/report.html">Report</a>').format, done["folder"])}
-    parts: list[Markup | str] = [_comparison(done, "Slide", links if results.uns["run"]["linked"] else None)]
+    parts: list[Markup | str | None] = [
+        _comparison(done, "Slide", links if results.uns["run"]["linked"] else None)
+    ]
     if len(failed):
         listed = bullets(f"{name}: {failure}" for name, failure in failed.items())
         parts.insert(
             0, tag("div", tag("b", "These slides could not be analysed"), listed, kind="verdict poor")
         )
-    parts += [explain_states(results), risk_maps(results)]
+    parts += [explain_states(results), label_levels(results), risk_maps(results)]
     if (results.obs["risk_state"] != "trusted").any():
         parts += [tag("h3", "Why spots were flagged"), reasons(results)]
     return [Section.of("Can I trust this?", *parts), Section.of("Slide by slide", _makeup(results, "slide"))]

@@ -81,7 +81,9 @@ class Settings(BaseModel):
     reference: Files = _setting([], "labelled cells or a saved reference; several are pooled")
     signatures: File | None = _setting(None, "a table of genes by types, in place of cells")
     labels: Files = _setting([], "a table of the cells' types; one for each reference")
-    labels_key: Names = _setting([], "the column of cell types; one, or one for each reference")
+    labels_key: Names = _setting(
+        [], "the column of cell types; one for each reference, or one reference's from coarse to fine"
+    )
     donor_key: Names = _setting([], "the column of donors; one, or one for each reference")
     reference_layer: Names = _setting([], "the layer of raw counts; one, or one for each reference")
     gene_key: str | None = _setting(None, "a var column to match genes by")
@@ -91,6 +93,9 @@ class Settings(BaseModel):
     domain_key: str | None = _setting(None, "a column of your own regions, to use as the domains")
     method: Literal["spade_plus", "spade", "nnls"] = _setting("spade_plus", "how spots are fitted")
     shares: Literal["cells", "rna"] = _setting("cells", "whether shares are of the cells or of the RNA")
+    unknown: bool = _setting(
+        True, "look for cells of no reference type, and report them as unknown_1 and so on"
+    )
     fit_options: Options = _setting({}, "further options of the method, such as SPADE's")
 
     estimates: Files = _setting([], "other tools' results, to audit")
@@ -113,6 +118,11 @@ class Settings(BaseModel):
     @property
     def is_cohort(self) -> bool:
         return bool(self.sample_sheet or self.spots[1:])
+
+    @property
+    def levels(self) -> list[str]:
+        "The coarser columns of labels."
+        return self.labels_key[:-1] if len(self.reference) == 1 else []
 
     @property
     def files(self) -> list[Path]:

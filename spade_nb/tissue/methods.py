@@ -86,11 +86,13 @@ def _fit_sentences(adata: AnnData, shares: pd.DataFrame, record: Mapping[str, An
         unit = "RNA" if params.get("shares") == "rna" else "cell"
         n_cells = int(record["cells_per_type"]["cells"].sum())
         source = f"{n_cells:,} labelled cells" if n_cells else "a table of signatures"
+        least = "at least " * ("slides" in adata.uns.get("run", {}))
         is_older = params["method"] == "spade_plus" and "unknown" not in params
+        fit = _FITS["spade_plus 0.1" if is_older else params["method"]]
         sentences = [
-            f"The {unit} fractions of {where} were estimated by {_FITS[params['method'] + ' 0.1' * is_older]}.",
-            f"The reference was {source} [cite the reference], and shared {record['n_shared_genes']:,} "
-            "genes with the spots.",
+            f"The {unit} fractions of {where} were estimated by {fit}.",
+            f"The reference was {source} [cite the reference], and shared "
+            f"{least}{record['n_shared_genes']:,} genes with the spots.",
             *_unknown_sentences(record),
         ]
         if "without" in params:
@@ -105,8 +107,8 @@ def _risk_sentences(states: pd.Series, params: Mapping[str, Any], has_posterior:
     if params["method"] == "relist":
         return [f"ReliST's risk score (Zhang et al., 2026) marked {trusted} as trusted."]
     how = (
-        "and 90% intervals were derived from the posterior of spade_nb's model and from doubts that the whole slide "
-        "shares, with variances calibrated once on slides of known composition"
+        "and 90% intervals were derived from the posterior of spade_nb's model and from doubts that the "
+        "whole slide shares, with variances calibrated once on slides of known composition"
         if has_posterior
         else "was calibrated on simulated spots"
     )

@@ -145,14 +145,15 @@ def label_levels(results: AnnData) -> Markup | None:
     columns |= {level: f"{keys[level]}_expected_error" for level in reversed(keys)}
     errors = {level: results.obs[column].to_numpy() for level, column in columns.items()}
     _, levels, advice = trusted_levels(errors, results.uns["risk"]["params"]["tolerance"])
-    figures = {
+    figures: dict[str, Any] = {
+        "Level": levels["level"],
         "Expected error": map(percent, levels["expected_error"]),
         "Trusted": map(meter, levels["trusted"]),
     }
     return (
         tag("h3", "At which level of labels?")
         + tag("p", advice, " The rest of this page is about the finest level.")
-        + table({"Level": levels["level"], **figures})
+        + table(figures)
     )
 
 

@@ -20,7 +20,7 @@ FEW_SPOTS = 20
 _EFFECTS = ("difference", "association", "correlation")
 
 
-def _spots_behind(table: pd.DataFrame, adata: AnnData, counted: np.ndarray, group_key: str | None) -> Any:
+def _spots_behind(table: pd.DataFrame, adata: AnnData, counted: np.ndarray, group_key: Any) -> Any:
     "For each row, the `counted` spots in its group, in the smaller of its two groups, or on the slide."
     is_pairs = "group_a" in table.index.names and "finding" in table
     if "finding" in table and not is_pairs:

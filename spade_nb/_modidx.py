@@ -1332,6 +1332,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                     'spade_nb.run.trust.what_is_shared': ('run/trust.html#what_is_shared', 'spade_nb/run/trust.py')},
             'spade_nb.run.unknowns': { 'spade_nb.run.unknowns.Unknowns': ('run/unknowns.html#unknowns', 'spade_nb/run/unknowns.py'),
                                        'spade_nb.run.unknowns._apart': ('run/unknowns.html#_apart', 'spade_nb/run/unknowns.py'),
+                                       'spade_nb.run.unknowns.mean_shares': ('run/unknowns.html#mean_shares', 'spade_nb/run/unknowns.py'),
                                        'spade_nb.run.unknowns.pool_unknowns': ( 'run/unknowns.html#pool_unknowns',
                                                                                 'spade_nb/run/unknowns.py'),
                                        'spade_nb.run.unknowns.record_unknowns': ( 'run/unknowns.html#record_unknowns',

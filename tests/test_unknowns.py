@@ -30,6 +30,8 @@ def truth(tmp_path_factory):
     cells.obs["cell_type"] = cells.obs["cell_type"].cat.rename_categories(renamed)
     cells.obs["lineage"] = np.where(cells.obs["cell_type"].isin(NEURONS), "Neuron", "Glia/other")
     cells[cells.obs["cell_type"] != MISSING].copy().write_h5ad(home / "cells.h5ad")
+    means = cells.to_df().groupby(cells.obs["cell_type"], observed=True).mean()
+    means.drop(MISSING).T.to_csv(home / "signatures.csv")
     third = np.arange(tissue.n_obs) % 3
     few = (truth[MISSING] == 0) | (truth[MISSING].between(0.15, 0.3) & (np.arange(tissue.n_obs) % 4 == 0))
     for name, rows in {"a": third == 0, "b": third == 1, "rare": (third == 2) & few}.items():
@@ -41,7 +43,7 @@ def truth(tmp_path_factory):
 
 def run(out, *slides, **options):
     files = {"spots": [f"{name}.h5ad" for name in slides], "reference": "cells.h5ad", "out": out}
-    return spade.run_job(**files, labels_key=KEYS, report=False, quiet=True, **options)
+    return spade.run_job(**files | {"labels_key": KEYS} | options, report=False, quiet=True)
 
 
 def test_a_slide_reports_its_unknown_and_its_levels(truth, tmp_path):
@@ -97,6 +99,9 @@ def test_a_cohort_shares_its_unknown_and_resumes(truth, tmp_path):
     )
 
     own = spade.read_results(tmp_path / "slides" / "b" / "results.h5ad")
+    whole = pd.read_csv(tmp_path / "slides" / "b" / "composition.csv").query("type == 'unknown_1'").iloc[0]
+    assert whole["lower"] < truth.loc[own.obs_names, MISSING].mean() < whole["upper"]
+    assert own.obs["unexplained"].corr(truth[MISSING]) > 0.9
     shuffled = cohort[np.random.default_rng(0).permutation(cohort.n_obs)].copy()
     for results in (own, shuffled):
         tl.merge_types(results, {"Projection": NEURONS[:2]})
@@ -119,6 +124,29 @@ def test_a_cohort_shares_its_unknown_and_resumes(truth, tmp_path):
     assert run(tmp_path, "a", "rare").skipped == []
     assert run(tmp_path, "rare", "absent").skipped == []
     assert "unknown_1" not in read_table(tmp_path / "proportions.csv")
+
+
+@pytest.mark.parametrize(
+    "options, has_means, has_intervals",
+    [
+        ({"method": "nnls"}, True, True),
+        ({"method": "nnls", "risk_method": "relist"}, False, False),
+        ({"risk_method": "relist", "shares": "rna", "library_key": "layer"}, True, False),
+        ({"reference": [], "signatures": "signatures.csv", "labels_key": []}, True, True),
+    ],
+)
+def test_every_kind_of_cohort_writes_what_it_can(truth, tmp_path, options, has_means, has_intervals):
+    assert not run(tmp_path, "a", "rare", **options).failed
+    assert (tmp_path / "intervals.csv").exists() == has_intervals
+    assert (pd.read_csv(tmp_path / "composition.csv")["lower"].notna() == has_means).all()
+    assert ("unknown_1" in read_table(tmp_path / "proportions.csv")) == ("method" not in options)
+    assert "name and cite the tool" not in tl.methods_paragraph(spade.read_results(tmp_path / "results.h5ad"))
+
+
+@pytest.mark.parametrize("keys, cause", [(KEYS[::-1], "coarse to fine"), (KEYS[:1] * 2, "each level")])
+def test_levels_must_nest(truth, tmp_path, keys, cause):
+    with pytest.raises(spade.InputError, match=cause):
+        run(tmp_path, "a", labels_key=keys)
 
 
 def test_an_audit_writes_intervals_for_each_tool_and_level(truth, tmp_path):

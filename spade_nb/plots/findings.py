@@ -17,7 +17,6 @@ from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
-from matplotlib.patheffects import withStroke
 
 from ..core.messages import InputError
 from .accuracy import stacked_bars
@@ -25,6 +24,7 @@ from .canvas import get_canvases
 from .charts import intervals, replicate_boxes, tidy
 from .colours import type_colours
 from spade_nb.plots.figures import (
+    OUTLINED,
     AnyAxes,
     Panels,
     add_colour_bar,
@@ -49,12 +49,8 @@ def _draw_whiskers(ax: Axes, shares: pd.DataFrame, bounds: pd.DataFrame) -> None
     )
     start, shown = share.cumsum(axis=1) - share, (share >= 0.05) & ~np.isnan(lower)
     height = (np.arange(len(share))[:, None] + 0.22 * ((shown.cumsum(axis=1) - 1) % 3 - 1))[shown]
-    style: dict[str, Any] = {
-        "color": "black",
-        "path_effects": [withStroke(linewidth=2.2, foreground="white")],
-    }
-    ax.hlines(height, (start + lower)[shown], (start + upper)[shown], linewidth=1, **style)
-    ax.plot((start + share)[shown], height, "o", ms=2.5, **style)
+    ax.hlines(height, (start + lower)[shown], (start + upper)[shown], linewidth=1, **OUTLINED)
+    ax.plot((start + share)[shown], height, "o", ms=2.5, **OUTLINED)
     ax.set_xlim(0, 1.02 * (start + upper)[shown].max(initial=1))
 
 

@@ -16,7 +16,7 @@ from matplotlib.axes import Axes
 from ..core.messages import InputError, examples
 from .charts import GUIDE, curves, tidy
 from .colours import type_colours
-from .figures import PLAIN, chart_axes, label_axes, name_ticks
+from .figures import OUTLINED, PLAIN, chart_axes, label_axes, name_ticks
 from ..tissue.shares import get_shares
 
 
@@ -127,8 +127,8 @@ def spot_shares(
     places = np.arange(len(table))
     ax.barh(places, table["share"].fillna(0), 0.7, color=[known[name] for name in table.index])
     if has_intervals:
-        ax.hlines(places, table["lower"], table["upper"], color="black", linewidth=1.2)
-        ax.plot(table[["lower", "upper"]], places, "|", color="black", ms=5)
+        ax.hlines(places, table["lower"], table["upper"], linewidth=1.2, **OUTLINED)
+        ax.plot(table[["lower", "upper"]], places, "|", ms=5, **OUTLINED)
     name_ticks(ax.yaxis, table.index)
     ax.set(xlim=(0, 1), ylim=(len(table) - 0.4, -0.6))
     label = "Share, with its 90% interval" if has_intervals else "Share"

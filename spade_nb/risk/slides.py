@@ -7,12 +7,13 @@ __all__ = ['join_posteriors', 'has_error_bars', 'stored_posteriors']
 
 # %% ../../nbs/risk/slides.ipynb #c2
 from collections.abc import Sequence
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 from anndata import AnnData
 
-from ..fit.doubt import Posterior, stored_posterior
+from ..fit.doubt import PER_SPOT, Posterior, stored_posterior
 
 
 def join_posteriors(
@@ -37,14 +38,16 @@ def has_error_bars(spots: AnnData, key: str) -> bool:
     "Whether a posterior is stored for `obsm[key]`, or for the table that it sums."
     if "groups" in (record := spots.uns.get(key, {})):
         return has_error_bars(spots, record["params"]["proportions_key"])
-    return f"{key}_posterior" in spots.obsm and f"{key}_posterior" in spots.uns
+    return bool(stored_posteriors(spots, f"{key}_posterior"))
 
 
 def stored_posteriors(spots: AnnData, key: str) -> list[tuple[Any, Posterior]]:
     "Each slide's rows and posterior. One fit gives one pair, and no stored posterior gives none."
     record, found = spots.uns.get(key, {}), []
     if "slides" not in record or key not in spots.obsm:
-        return [(slice(None), whole)] if (whole := stored_posterior(spots, key)) else []
+        # `anndata.concat` may keep only the fields on which its slides agree
+        is_whole = {one.name for one in fields(Posterior)} <= {*record, *PER_SPOT}
+        return [(slice(None), whole)] if is_whole and (whole := stored_posterior(spots, key)) else []
     table = np.asarray(spots.obsm[key])
     for at in np.unique(table[:, -1]).astype(int):
         rows = np.flatnonzero(table[:, -1] == at)

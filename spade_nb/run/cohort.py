@@ -44,7 +44,7 @@ from .report import REPORT_FILES, ReportError, write_report
 from .settings import Settings, without_folders
 from .sources import Slide, load_reference, load_slide
 from .tables import level_keys
-from .unknowns import Unknowns, pool_unknowns, record_unknowns, stamp, unknowns_of
+from .unknowns import Unknowns, mean_shares, pool_unknowns, stamp, unknowns_of
 
 # %% ../../nbs/run/cohort.ipynb #c4
 _NO_BEARING = {"out", "spots", "sample_sheet", "reference", "signatures", "labels"}  # their contents count
@@ -254,13 +254,10 @@ def _about(slide: Slide) -> dict[str, str]:
 
 def _join_records(cohort: AnnData, parts: list[AnnData]) -> None:
     "Keep what describes the whole cohort's fit, and what its error bars are made from."
-    first, fit = parts[0].uns, parts[0].uns["proportions"]
+    first = parts[0].uns
+    alike = {"cells_per_type", "unknown_profiles", "levels", "fields"}  # on every slide
     for stage in ("proportions", "risk"):
-        kept = {
-            name: first[stage][name]
-            for name in ("cells_per_type", "unknown", "levels", "fields")
-            if name in first[stage]
-        }
+        kept = {name: value for name, value in first[stage].items() if name in alike}
         cohort.uns[stage] = kept | {"params": first[stage]["params"] | {"library_key": "slide"}}
     cohort.uns["proportions"]["n_shared_genes"] = min(
         part.uns["proportions"]["n_shared_genes"] for part in parts
@@ -268,8 +265,7 @@ def _join_records(cohort: AnnData, parts: list[AnnData]) -> None:
     cohort.uns.update({key: first[key] for key in level_keys(cohort).values()})
     if all(has_error_bars(part, "proportions") for part in parts):
         join_posteriors(cohort, parts, _POSTERIOR)
-    if len(fit["unknown"]):
-        record_unknowns(cohort, Unknowns(fit["unknown"], fit["unknown_profiles"]))
+    cohort.uns["proportions"]["unknown"] = mean_shares(cohort, first["proportions"]["unknown"])
 
 
 def combine(

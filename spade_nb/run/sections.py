@@ -178,7 +178,7 @@ def cohort(results: AnnData) -> list[Section]:
         parts.insert(
             0, tag("div", tag("b", "These slides could not be analysed"), listed, kind="verdict poor")
         )
-    parts += [explain_states(results), label_levels(results), risk_maps(results)]
+    parts += [explain_states(results), risk_maps(results), label_levels(results)]
     if (results.obs["risk_state"] != "trusted").any():
         parts += [tag("h3", "Why spots were flagged"), reasons(results)]
     return [Section.of("Can I trust this?", *parts), Section.of("Slide by slide", _makeup(results, "slide"))]

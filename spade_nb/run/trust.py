@@ -159,7 +159,7 @@ def label_levels(results: AnnData) -> Markup | None:
 
 def trust(results: AnnData, title: str = "Can I trust this?") -> Section:
     "The verdict, the risk maps, and why spots were flagged."
-    parts = [*_headline(results), label_levels(results), risk_maps(results)]
+    parts = [*_headline(results), risk_maps(results), label_levels(results)]
     if (results.obs["risk_state"] != "trusted").any():
         parts += [tag("h3", "Why spots were flagged"), reasons(results)]
         if "risk_category" in results.obs:

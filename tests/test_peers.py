@@ -63,18 +63,14 @@ def test_missing_tool_gives_the_install_command(tissue, monkeypatch):
 
 def test_signature_table_is_refused(tissue):
     spots, _ = tissue
-    table = pd.DataFrame(np.random.default_rng(0).gamma(1, size=(80, 2)), spots.var_names, ["a", "b"])
+    table = pd.DataFrame(np.random.default_rng(0).lognormal(0, 2, (80, 2)), spots.var_names, ["a", "b"])
     with pytest.raises(InputError, match="needs single cells"):
         run_peer("flashdeconv", spots, table, labels_key=None)
 
 
-@pytest.mark.parametrize(
-    ("name", "unseen_donor"),
-    [("hypothalamus_shallow", "1"), ("bulb_dissociated", "WT2"), ("bulb_from_scrna", None)],
-)
-def test_fresh_case_can_be_solved_from_other_cells(name, unseen_donor, data_folder):
+@pytest.mark.parametrize("name", ["motor_cortex_absent", "prefrontal_cortex", "hypothalamus_from_merfish"])
+def test_fresh_case_can_be_solved_from_other_cells(name, data_folder):
     case = fresh_case(name)
-    assert unseen_donor not in set(case.reference.obs["donor"])
     assert set(case.truth) <= set(case.reference.obs["cell_type"])
     np.testing.assert_allclose(case.truth.sum(axis=1), 1)
     assert case_error(case) < 0.75 * mean_error(0 * case.truth + case.truth.mean(), case.truth)

@@ -16,12 +16,16 @@ RESULTS = Path(__file__).resolve().parents[1] / "nbs/studies/results/development
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", type=Path, help="holds a folder for each case in peer_errors.csv")
-    cases = parser.parse_args().cases
+    parser.add_argument("benchmark", type=Path, help="holds SUITE/cases/CASE for each row of cases.csv")
+    benchmark = parser.parse_args().benchmark
     warnings.simplefilter("ignore", InputNotice)
-    table = pd.read_csv(RESULTS / "peer_errors.csv")[["case"]].drop_duplicates()
-    table["error"] = [case_error(read_case(cases / name)) for name in table["case"]]
-    save_tables(RESULTS, {"our_errors": table}, "python tools/score_development.py CASES")
+    rows = []
+    for suite, name in pd.read_csv(RESULTS / "cases.csv")[["suite", "case"]].to_numpy():
+        case = read_case(benchmark / suite / "cases" / name)
+        lacking = case.truth.drop(columns=case.reference.obs["cell_type"].unique(), errors="ignore")
+        rows.append({"case": name, "lacking": lacking.mean().sum(), "error": case_error(case)})
+    table = pd.DataFrame(rows)
+    save_tables(RESULTS, {"our_errors": table}, "python tools/score_development.py BENCHMARK")
     print(table.to_string(index=False))
 
 

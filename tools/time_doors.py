@@ -74,6 +74,8 @@ def tissue_doors(spots: Any) -> Doors:
         yield door(f"{module}.composition", spots, "domain")
         yield door(f"{module}.markers", spots, markers)
     yield door("tl.compare", spots, "layer", individual_key="animal")
+    yield door("tl.composition_intervals", spots, "domain")
+    yield door("tl.merge_types", spots, {"merged": list(markers)})
     yield door("tl.colocalisation", spots)
     yield door("tl.check_on_trusted", spade.tl.composition, spots, "domain")
     yield door("tl.methods_paragraph", spots)

@@ -14,23 +14,23 @@ import pandas as pd
 from anndata import AnnData
 
 from ..reference.build import build_reference
-from .benchmark import Benchmark
+from .benchmark import Benchmark, log_reference
 from .curves import added_r2, ranking_summary
 from .proxies import candidate_scores
 from .score import score_risk
 from .stress import shuffled_null
 from .uncertainty import relative_spread
-from ..simulate.metrics import total_variation
+from ..simulate.metrics import paired, total_variation
 
 BASELINES = ["entropy", "inverse_margin", "inverse_maximum", "ambiguity", "native", "cross_model"]
 
 
 def spot_errors(
     estimate: pd.DataFrame,
-    truth: pd.DataFrame,  # The same spots; a type that only one table has is 0 in the other
+    truth: pd.DataFrame,  # Of the same spots
 ) -> pd.DataFrame:  # NaN for a spot without an estimate
     "Total variation, and the paper's other errors: L1, RMSE, cosine distance and a wrong dominant type."
-    fitted, true = estimate.align(truth, axis=1, fill_value=0)
+    fitted, true = paired(estimate, truth)
     lengths = np.linalg.norm(fitted, axis=1) * np.linalg.norm(true, axis=1)
     leader = np.arange(len(true)), fitted.to_numpy().argmax(axis=1)
     errors = pd.DataFrame({"total_variation": total_variation(fitted, true)}, truth.index)
@@ -60,7 +60,7 @@ def score_models(
 ) -> dict[str, Entry]:
     "Every score and every error, for each model."
     cells = build_reference(case.cells, labels_key=labels_key, donor_key=donor_key)
-    signatures, entries = build_reference(case.signatures), {}
+    signatures, entries = log_reference(case.signatures), {}
     for model, estimate in estimates.items():
         spots, spread = case.spots.copy(), (deviations or {}).get(model)
         spots.obsm.update(estimates)

@@ -63,6 +63,11 @@ def analysis_doors(spots: Any, cells: Any, folder: Path) -> Doors:
     for method in ("relist", "calibrated"):
         yield door("score_risk", spots, cells, method=method, **KEYS)
     yield door("split_expression", spots, cells, genes=spots.var_names[:200], labels_key="cell_type")
+    partial_cells = cells[cells.obs["cell_type"] != spots.obsm["truth"].mean().idxmax()]
+    lacking = spade.deconvolve(spots, partial_cells, copy=True, **KEYS)
+    if lacking is not None and "unknown_1" in lacking.obsm["proportions"]:
+        yield door("tl.name_unknown", lacking, {"unknown_1": "Found"}, copy=True)
+        yield door("extend_reference", partial_cells, lacking)
     yield door("write_results", spots, folder / "results.h5ad")
     yield door("read_results", folder / "results.h5ad")
 

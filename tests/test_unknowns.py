@@ -173,3 +173,21 @@ def test_a_cluster_pools_the_same_unknown(truth, tmp_path):
         run(tmp_path / "there", "a", "rare", client=client)
     here, there = (read_table(Path(tmp_path, name, "proportions.csv")) for name in ("here", "there"))
     pd.testing.assert_frame_equal(there, here, atol=1e-3)
+
+
+def test_results_from_before_the_posterior_still_draw(truth, tmp_path):
+    run(tmp_path, "rare", labels_key="cell_type")
+    older = spade.read_results(tmp_path / "results.h5ad")
+    fit = older.uns["proportions"]
+    del (
+        older.obsm["proportions_posterior"],
+        older.uns["proportions_posterior"],
+        fit["unknown"],
+        fit["params"]["unknown"],
+    )
+    assert trust.unknown_types(older) is None and "Microglia" in trust.type_table(older)
+    assert not pl.composition(older).collections and "posterior" not in tl.methods_paragraph(older)
+    with pytest.raises(spade.InputError, match="Run `score_risk`"):
+        tl.composition_intervals(older)
+    spade.score_risk(older, spade.read_reference("cells.h5ad"), labels_key="cell_type")
+    assert pl.composition(older).collections

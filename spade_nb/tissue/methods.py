@@ -125,6 +125,12 @@ def methods_paragraph(
     proportions_key: str = "proportions",
 ) -> str:  # Plain text: the paragraph, then its references. Square brackets mark what you must fill in
     "Describe how a result was made."
+    sums = []
+    while "groups" in (record := adata.uns.get(proportions_key, {})):
+        sums.insert(
+            0, f"The shares were then added up into {record['groups']['group'].nunique()} groups of types."
+        )
+        proportions_key = record["params"]["proportions_key"]
     shares = get_shares(adata, proportions_key)
     source = adata.uns.get("citation", "[cite the data]")
     sentences = [f"The spatial data ({source}) were analysed with spade_nb {version('spade_nb')}."]
@@ -144,5 +150,5 @@ def methods_paragraph(
         for columns, text in _ANALYSES.items()
         if any({*columns.split()} <= {*table} for table in analyses)
     ]
-    paragraph = " ".join(sentences)
+    paragraph = " ".join(sentences + sums)
     return "\n\n".join([paragraph, *(entry for short, entry in REFERENCES.items() if short in paragraph)])

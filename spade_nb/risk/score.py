@@ -99,9 +99,11 @@ def _native_uncertainty(spots: AnnData, key: str | None, proportions_key: str) -
     return relative_spread(deviations[abundances.columns].to_numpy(float), abundances.to_numpy(float))
 
 
-def _estimate_notes(estimate: pd.DataFrame, renamed: Mapping[str, str], types: Sequence[str]) -> list[str]:
+def _estimate_notes(
+    estimate: pd.DataFrame, renamed: Mapping[str, str], types: Sequence[str], learned: Sequence[str]
+) -> list[str]:
     changed = [f"{old} -> {new}" for old, new in renamed.items() if old != new]
-    unknown = sorted(name for name in set(renamed.values()) - set(types) if not name.startswith("unknown_"))
+    unknown = sorted(set(renamed.values()) - {*types, *learned})
     notes = [f"Type names were read as: {examples(changed, 10)}."] if changed else []
     if types and unknown:
         notes.append(
@@ -329,7 +331,8 @@ def score_risk(
     uncertainty_key = uncertainty_key or spots.uns.get(proportions_key, {}).get("uncertainty_key")
     native = _native_uncertainty(spots, uncertainty_key, proportions_key)
     positions, sections = _layout(spots, spatial_key, library_key)
-    notes = _estimate_notes(estimate, renamed, types)
+    learned = spots.uns.get(proportions_key, {}).get("unknown", {}).get("type", ())
+    notes = _estimate_notes(estimate, renamed, types, learned)
     matched = inputs if estimate.columns.isin(types).any() else None
     if matched is None and method == "calibrated":
         method = "relist"

@@ -365,6 +365,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                 'spade_nb/fit/unknown.py'),
                                       'spade_nb.fit.unknown._noticeable': ('fit/unknown.html#_noticeable', 'spade_nb/fit/unknown.py'),
                                       'spade_nb.fit.unknown._own_markers': ('fit/unknown.html#_own_markers', 'spade_nb/fit/unknown.py'),
+                                      'spade_nb.fit.unknown._signal': ('fit/unknown.html#_signal', 'spade_nb/fit/unknown.py'),
                                       'spade_nb.fit.unknown.best_candidate': ('fit/unknown.html#best_candidate', 'spade_nb/fit/unknown.py'),
                                       'spade_nb.fit.unknown.candidates': ('fit/unknown.html#candidates', 'spade_nb/fit/unknown.py'),
                                       'spade_nb.fit.unknown.clues': ('fit/unknown.html#clues', 'spade_nb/fit/unknown.py'),

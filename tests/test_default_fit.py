@@ -11,6 +11,7 @@ import spade_nb as spade
 from spade_nb.simulate.example import example_tissue
 from spade_nb.simulate.layouts import draw_layout
 from spade_nb.simulate.metrics import total_variation
+from spade_nb.simulate.sections import simulate_section
 from spade_nb.simulate.slides import simulate_spots, split_cells
 from spade_nb.simulate.spots import thin
 
@@ -113,3 +114,121 @@ def test_damage_to_real_cells_shows(data_folder):
     ):
         assert damaged.obs["expected_error"].mean() > intact
     assert foreign.uns["risk"]["verdict"] == "poor" and "trusted" not in set(foreign.obs["risk_state"])
+
+
+def test_shallow_spots_give_no_false_unknown():
+    spots, cells = example_tissue()
+    spots.X = thin(spots.X, 0.03)
+    result = scored(spots, cells)
+    assert result.uns["proportions"]["unknown"].empty and mean_error(result) < 0.22
+
+
+def test_a_third_of_the_counts_keeps_the_mean_composition(tissue):
+    source, cells = split_cells(tissue[1])
+    deep = simulate_section(source, 600)
+    shallow = deep.copy()
+    shallow.X = thin(deep.X, 1 / 3)
+    first, second = (scored(spots, cells).obsm["proportions"].mean() for spots in (deep, shallow))
+    assert abs(first - second).sum() / 2 < 0.02
+
+
+def test_a_type_that_fills_the_slide_is_not_taken_for_background():
+    spots, cells = example_tissue(1200)
+    result = scored(spots[spots.obs["layer"] == "White matter"], cells)
+    means = [result.obsm[key]["Oligodendrocyte"].mean() for key in ("proportions", "truth")]
+    assert abs(means[0] - means[1]) < 0.05
+
+
+def test_a_gene_that_swamps_the_slide_changes_little():
+    spots, cells = example_tissue(400, n_genes=207)
+    clean, counts = scored(spots, cells), spots.X.toarray()
+    gene = np.argsort(counts.sum(axis=0))[100]
+    counts[:, gene] += np.random.default_rng(0).poisson(
+        counts.sum(axis=1) * np.random.default_rng(1).gamma(2, 0.75, 400)
+    )
+    spots.X = counts
+    assert counts[:, gene].sum() > 0.55 * counts.sum()
+    assert mean_error(scored(spots, cells)) < mean_error(clean) + 0.01
+
+
+def test_evened_depths_widen_the_error_bars(tissue):
+    spots, cells = tissue
+    evened = cells.copy()
+    evened.X = np.round(600 * cells.X.toarray() / cells.X.toarray().sum(axis=1, keepdims=True))
+    raw, unsized = scored(spots, cells), scored(spots, evened)
+    assert unsized.obs["expected_error"].mean() > max(
+        raw.obs["expected_error"].mean(), 0.9 * mean_error(unsized)
+    )
+
+
+def test_a_signature_table_gets_intervals(tissue):
+    spots, cells = tissue
+    result = scored(spots, cells.to_df().groupby(cells.obs["cell_type"], observed=True).mean().T)
+    lower, share, upper = (result.obsm[f"proportions{end}"] for end in ("_lower", "", "_upper"))
+    inside = (lower <= spots.obsm["truth"] + 1e-6) & (spots.obsm["truth"] <= upper + 1e-6)
+    assert inside.to_numpy()[share >= 0.05].mean() > 0.85 and (upper - lower).mean(axis=None) < 0.25
+
+
+def test_all_genes_of_raw_are_used(tissue):
+    spots, cells = tissue
+    cut = spots.copy()
+    cut.raw = spots
+    cut = spade.deconvolve(cut[:, :40].copy(), cells, labels_key="cell_type", layer="raw", copy=True)
+    np.testing.assert_allclose(cut.obsm["proportions"], scored(spots, cells).obsm["proportions"], atol=1e-5)
+
+
+def test_bare_glass_gets_no_types(tissue):
+    spots = tissue[0].copy()
+    spots.obs["in_tissue"] = (np.arange(spots.n_obs) >= 20).astype(int)
+    result = scored(spots, tissue[1])
+    assert list(result.obs["fit_status"]) == ["outside the tissue"] * 20 + ["fitted"] * 180
+    assert result.obsm["proportions"][:20].isna().all(axis=None) and "trusted" not in set(
+        result.obs["risk_state"][:20]
+    )
+
+
+def test_the_stored_posterior_is_reused_only_for_the_same_counts(tissue):
+    whole = scored(*tissue)
+    part = spade.score_risk(whole[:80], tissue[1], labels_key="cell_type", copy=True)
+    np.testing.assert_allclose(part.obs["expected_error"], whole.obs["expected_error"][:80], atol=1e-5)
+    part.X = thin(part.X, 0.02)
+    spade.score_risk(part, tissue[1], labels_key="cell_type")
+    assert part.obs["expected_error"].mean() > 1.5 * whole.obs["expected_error"][:80].mean()
+
+
+@pytest.mark.parametrize("method", ["calibrated", "relist"])
+def test_a_second_score_leaves_the_first_whole(tissue, method):
+    first = scored(*tissue)
+    few = tissue[1][::9]
+    both = spade.score_risk(first, few, labels_key="cell_type", method=method, key_added="second", copy=True)
+    for name, table in first.obsm.items():
+        np.testing.assert_array_equal(both.obsm[name], table)
+    assert ("second_upper" in both.obsm) == (method == "calibrated")
+
+
+def test_many_types_are_fitted_like_few():
+    spots, cells = example_tissue(300, n_genes=2000, n_types=40)
+    assert mean_error(scored(spots, cells)) < mean_error(scored(spots, cells, candidates=40)) + 0.01
+
+
+@pytest.mark.parametrize("section", ["H1", "G2"])
+def test_a_missing_tumour_is_found_on_real_sections(data_folder, section):
+    spots, cells = spade.datasets.breast(section), spade.datasets.breast_cells()
+    result = scored(spots, cells[cells.obs["cell_type"] != "Cancer Epithelial"])
+    share, cancer = result.obsm["proportions"]["unknown_1"], result.obs["region"].str.contains("cancer") == 1
+    assert share[cancer].mean() > 2 * share[~cancer].mean()
+    print(result.uns["proportions"]["unknown"].to_string(), share.groupby(result.obs["region"]).mean())
+
+
+def test_real_cortex_needs_no_unknown_and_a_cut_keeps_its_error_bars(data_folder):
+    spots, cells = spade.datasets.dlpfc(), spade.datasets.darmanis()
+    grey = spots.obs["region"].str.startswith("Layer") == 1
+    whole, cut = scored(spots, cells), scored(spots[grey], cells)
+    assert whole.uns["proportions"]["unknown"].empty and cut.uns["proportions"]["unknown"].empty
+    assert whole.obsm["proportions"]["neurons"][spots.obs["region"] == "Layer_1"].mean() < 0.5
+    print(
+        cut.obs["expected_error"].mean(),
+        whole.obs["expected_error"][grey].mean(),
+        whole.obsm["proportions"]["neurons"][spots.obs["region"] == "Layer_1"].mean(),
+    )
+    assert 2 / 3 < cut.obs["expected_error"].mean() / whole.obs["expected_error"][grey].mean() < 1.5

@@ -47,19 +47,24 @@ class Constants:
     even_start: float = _constant(
         2.0, "benchmark", "Pull of the first guess to an even mix, across platforms"
     )
+    shrinkage: float = _constant(
+        0.15, "real sections", "Part of the denoising step that a profile takes", 0, 1
+    )
     total_noise: float = _constant(0.15, "benchmark", "Variance of a module's log total on one platform")
     profile_doubt: float = _constant(
         0.1, "benchmark", "Variance of a log profile, per unit of platform shift"
     )
     profile_floor: float = _constant(0.1, "benchmark", "Part of a module's mean that any type may gain")
-    confusion: float = _constant(0.1, "benchmark", "Variance of a log profile that no slide can remove")
+    confusion: float = _constant(0.1, "benchmark", "Least variance of a log profile from the slide")
     size_doubt: float = _constant(0.2, "benchmark", "Variance of a type's log size across platforms")
     density_doubt: float = _constant(0.07, "benchmark", "Variance of log cell density between types")
     few_spots: float = _constant(50.0, "benchmark", "Spots at which the slide's profiles count for half")
     most_cells: float = _constant(40.0, "safeguard", "Cells in a spot beyond which the prior is the same", 1)
+    counts_per_cell: float = _constant(8.0, "benchmark", "Counts needed to resolve one more cell", 1e-3)
     most_stray: float = _constant(0.4, "safeguard", "Largest part of other spots' RNA in a spot", 0, 1)
     most_background: float = _constant(0.6, "safeguard", "Largest part of a type that is background", 0, 2)
-    unknown_odds: float = _constant(0.7, "benchmark", "Log odds at which an unknown type is reported", -20)
+    unknown_odds: float = _constant(0.1, "benchmark", "Log odds at which an unknown type is reported", -20)
+    least_signal: float = _constant(150.0, "benchmark", "Chi-square per module that an unknown must reach")
     further_unknown: float = _constant(2.0, "safeguard", "Extra log odds asked of each later unknown type")
     most_unknowns: int = _constant(3, "speed", "Unknown types in one fit", 0, 20)
     genes: int = _constant(1200, "speed", "Genes that are fitted", 10)

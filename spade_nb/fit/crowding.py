@@ -42,7 +42,8 @@ def learn_prior(model: Model, context: Context, belief: Belief, step: float = 1)
         return [log_evidence(model, *spot_prior(other, context), belief).sum() for other in tried]
 
     if constants.uses("whole_cells"):
-        grid = np.log((model.n_cells * np.exp(1.4 * offsets)).clip(0.3, constants.most_cells))
+        most = min(constants.most_cells, 1 + model.depth / constants.counts_per_cell)
+        grid = np.log((model.n_cells * np.exp(1.4 * offsets)).clip(0.3, most))
         model = replace(model, n_cells=float(np.exp(_best(grid, tune("n_cells", np.exp(grid))))))
     if constants.uses("stray"):
         grid = (model.stray + 0.1 * offsets).clip(0, constants.most_stray)

@@ -110,7 +110,8 @@ def learn_profiles(model: Model, regression: Regression, n_spots: int) -> tuple[
     centre, variance, step = np.ones((3, *model.profiles.shape))
     centre[:n_known], variance[:n_known] = model.prior * model.factors, doubt
     centre[n_known:], variance[n_known:] = np.median(centre[:n_known], axis=0), (3 * model.modules.level) ** 2
-    step[:n_known] = model.constants.uses("profiles") * doubt / (doubt + model.constants.confusion * scale)
+    confusion = model.constants.confusion * (1 + model.shift / 2) * scale
+    step[:n_known] = model.constants.uses("profiles") * doubt / (doubt + confusion)
 
     step[:n_known] *= n_spots / (n_spots + model.constants.few_spots)
     products, estimate = regression.products.copy(), model.profiles.astype(float)

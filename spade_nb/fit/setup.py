@@ -65,7 +65,10 @@ def _fitted_genes(
     profiles = raw.take(pool)
     _check_informative(profiles, inputs.has_cells)
     if inputs.has_cells and constants.uses("denoising"):
-        profiles = denoise_profiles(profiles)
+        denoised = denoise_profiles(profiles)
+        profiles = replace(
+            denoised, mean=profiles.mean + constants.shrinkage * (denoised.mean - profiles.mean)
+        )
     chosen = informative_genes(profiles, level[pool], depth, constants.dispersion, constants.genes)
     return pool[chosen], profiles.take(chosen)
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy import float32 as f32
+from scipy.optimize import nnls
 
 from .evidence import evidence_weights
 from .learning import Sample, State, begin, improve, learn
@@ -101,13 +102,13 @@ def _own_markers(state: State, sample: Sample) -> tuple[float, float]:
 
 # %% ../../nbs/fit/unknown.ipynb #c6
 CLUES = {  # each one's weight in the log odds
-    "own territory": 3.9,
-    "platform eased": 3.4,
-    "markers lacked": 1.3,
-    "markers in surplus": 2.7,
-    "ordinary depth": 18.0,
-    "reference has sizes": 2.2,
-    "always": -5.1,
+    "own territory": 3.74,
+    "platform eased": 2.26,
+    "markers lacked": 1.46,
+    "markers in surplus": 2.65,
+    "ordinary depth": 17.6,
+    "reference has sizes": 1.88,
+    "always": -4.8,
 }
 
 
@@ -142,6 +143,13 @@ def log_odds(state: State, before: Model, sample: Sample) -> float:
     return float(found @ list(CLUES.values()) - 4 * (not distinct))
 
 # %% ../../nbs/fit/unknown.ipynb #c7
+def _signal(model: Model, sample: Sample) -> float:
+    "The chi-square per module between the newest type's counts and the closest mixture of the others."
+    root = (model.modules.level * model.modules.counting) ** -0.5
+    distance = nnls((model.profiles[:-1] * root).T, model.profiles[-1] * root)[1] ** 2
+    return distance / model.profiles[-1].sum() * model.mean_rna[-1] * len(sample.depth) / len(root)
+
+
 @dataclass(frozen=True)
 class Rival:
     "A model with one more type, and the log odds that the type is real."
@@ -159,7 +167,8 @@ def best_candidate(rough: State, settled: State, sample: Sample) -> Rival:
     for k in np.argsort(odds)[-2:]:
         if odds[k] > -2.5:
             state = learn(with_candidate(rough.model, tried[k], sample), sample)
-            rivals.append(Rival(state, log_odds(state, settled.model, sample)))
+            if _signal(state.model, sample) > state.model.constants.least_signal:
+                rivals.append(Rival(state, log_odds(state, settled.model, sample)))
     return max(rivals, key=lambda rival: rival.odds)
 
 

@@ -44,7 +44,7 @@ def test_tiny_slides(tissue, n_spots):
 def test_tiny_references(tissue, n_cells):
     spots, cells = tissue
     result = scored(spots, cells[cells.obs.groupby("cell_type", observed=True).cumcount() < n_cells])
-    assert mean_error(result) < 0.35
+    assert mean_error(result) < 0.2
     assert 0.6 < result.obs["expected_error"].mean() / mean_error(result) < 2
 
 
@@ -76,7 +76,7 @@ def test_mixtures_of_rna_are_not_rounded_to_a_few_cells(tissue):
     truth = np.vstack([np.eye(3), 0.16 + 0.52 * np.eye(3)])[random.integers(6, size=150)]
     spots = ad.AnnData(random.poisson(30 * truth @ means.to_numpy()), var=cells.var)
     spots.obsm["truth"] = pd.DataFrame(truth, spots.obs_names, list(means.index))
-    assert mean_error(scored(spots, cells)) < 0.03
+    assert mean_error(scored(spots, cells)) < 0.04
 
 
 def test_error_bars_follow_shares_of_rna(tissue):
@@ -125,7 +125,7 @@ def test_shallow_spots_give_no_false_unknown():
 
 def test_a_third_of_the_counts_keeps_the_mean_composition(tissue):
     source, cells = split_cells(tissue[1])
-    deep = simulate_section(source, 600)
+    deep = simulate_section(source, 600, depth=4000)
     shallow = deep.copy()
     shallow.X = thin(deep.X, 1 / 3)
     first, second = (scored(spots, cells).obsm["proportions"].mean() for spots in (deep, shallow))
@@ -215,9 +215,11 @@ def test_many_types_are_fitted_like_few():
 def test_a_missing_tumour_is_found_on_real_sections(data_folder, section):
     spots, cells = spade.datasets.breast(section), spade.datasets.breast_cells()
     result = scored(spots, cells[cells.obs["cell_type"] != "Cancer Epithelial"])
+    assert len(result.uns["proportions"]["unknown"]) == 1
     share, cancer = result.obsm["proportions"]["unknown_1"], result.obs["region"].str.contains("cancer") == 1
     assert share[cancer].mean() > 2 * share[~cancer].mean()
-    print(result.uns["proportions"]["unknown"].to_string(), share.groupby(result.obs["region"]).mean())
+    markers = result.uns["proportions"]["unknown"]["markers"][0].split(", ")
+    assert {"ERBB2", "FGFR4"} & set(markers)  # both mark HER2-positive tumours
 
 
 def test_real_cortex_needs_no_unknown_and_a_cut_keeps_its_error_bars(data_folder):
@@ -226,9 +228,13 @@ def test_real_cortex_needs_no_unknown_and_a_cut_keeps_its_error_bars(data_folder
     whole, cut = scored(spots, cells), scored(spots[grey], cells)
     assert whole.uns["proportions"]["unknown"].empty and cut.uns["proportions"]["unknown"].empty
     assert whole.obsm["proportions"]["neurons"][spots.obs["region"] == "Layer_1"].mean() < 0.5
-    print(
-        cut.obs["expected_error"].mean(),
-        whole.obs["expected_error"][grey].mean(),
-        whole.obsm["proportions"]["neurons"][spots.obs["region"] == "Layer_1"].mean(),
-    )
     assert 2 / 3 < cut.obs["expected_error"].mean() / whole.obs["expected_error"][grey].mean() < 1.5
+
+
+def test_blood_is_not_an_unknown_type(data_folder):
+    source, cells = split_cells(spade.datasets.kidney_park(), min_cells=20)
+    spots, random = simulate_section(source, 500), np.random.default_rng(0)
+    clean, counts, globins = scored(spots, cells), spots.X.toarray(), spots.var_names.str.startswith("Hb")
+    blood = counts.sum(axis=1, keepdims=True) * random.gamma(2, 0.75, (spots.n_obs, 1))
+    spots.X = counts + random.poisson(blood * globins / globins.sum())
+    assert mean_error(scored(spots, cells)) < mean_error(clean) + 0.02

@@ -48,9 +48,10 @@ class Constants:
         2.0, "benchmark", "Pull of the first guess to an even mix, across platforms"
     )
     shrinkage: float = _constant(
-        0.15, "real sections", "Part of the denoising step that a profile takes", 0, 1
+        0.15, "real sections", "Least part of the denoising step that is taken", 0, 1
     )
     total_noise: float = _constant(0.15, "benchmark", "Variance of a module's log total on one platform")
+    outlier: float = _constant(5.5, "safeguard", "Log ratio from which a module's total is believed", 0.1)
     profile_doubt: float = _constant(
         0.1, "benchmark", "Variance of a log profile, per unit of platform shift"
     )

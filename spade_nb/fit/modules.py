@@ -98,7 +98,7 @@ def make_modules(
     "Group the genes, and weigh each one down as far as biology, not counting, makes it noisy."
     high = np.maximum(level, (profiles.mean.max(axis=0) + 2 * profiles.mean.mean(axis=0)) / 3)
     weights, module = (
-        (1 / (1 + np.median(depth) * dispersion * high)).astype(np.float32),
+        (1 / (1 + min(np.median(depth), 50_000) * dispersion * high)).astype(np.float32),
         np.arange(len(level)),
     )
     if len(level) > n_modules:

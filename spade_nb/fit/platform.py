@@ -47,9 +47,10 @@ def learn_factors(
         totals @ modules.member,
     )
     noise = (1 / (seen / modules.counting + 1) + model.constants.total_noise) / known
-    belief = model.constants.uses("platform") * shift / (shift + noise)
-    factors = ((seen * known + 0.1) / (amounts @ model.prior + 0.1)) ** belief
-    return replace(model, shift=shift, factors=factors.astype(f32))
+    logs = np.log((seen * known + 0.1) / (amounts @ model.prior + 0.1))
+    variance = shift + ((logs - np.median(logs)) / model.constants.outlier) ** 4
+    belief = model.constants.uses("platform") * variance / (variance + noise)
+    return replace(model, shift=shift, factors=np.exp(belief * logs).astype(f32))
 
 # %% ../../nbs/fit/platform.ipynb #c4
 @dataclass(frozen=True)

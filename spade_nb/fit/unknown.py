@@ -132,9 +132,11 @@ def clues(state: State, before: Model, sample: Sample) -> tuple[np.ndarray, bool
     )
     known, profile = model.prior * model.factors, model.profiles[-1] / model.profiles[-1].sum()
     exclusive = (profile - 2 * known.max(axis=0) / known.sum(axis=1).mean()).clip(0).sum()
-    return np.array(found), (
-        contrast > 1 or exclusive > 0.04 or model.mismatch < 0.2
-    ) and share.mean() > 0.08 and np.quantile(share, 0.15) * model.mismatch < 0.1
+    own_genes = contrast > 1 or exclusive > 0.04 or model.mismatch < 0.2
+    # Across platforms, only the known types tell a new profile from the platform's factors.
+    everywhere, in_all = np.quantile(share, 0.15), state.fractions[model.n_known :].sum(axis=0).mean()
+    anchored = model.mismatch * everywhere < 0.1 and model.mismatch * in_all < 0.45
+    return np.array(found), own_genes and anchored and share.mean() > 0.08
 
 
 def log_odds(state: State, before: Model, sample: Sample) -> float:

@@ -125,7 +125,7 @@ def methods_paragraph(
     proportions_key: str = "proportions",
 ) -> str:  # Plain text: the paragraph, then its references. Square brackets mark what you must fill in
     "Describe how a result was made."
-    sums = []
+    sums: list[str] = []
     while "groups" in (record := adata.uns.get(proportions_key, {})):
         sums.insert(
             0, f"The shares were then added up into {record['groups']['group'].nunique()} groups of types."

@@ -25,7 +25,6 @@ from ..reference.inputs import Inputs
 from ..reference.order import keys_and_totals, lowest_keys
 from ..reference.profiles import Profiles, denoise_profiles, measure_profiles
 
-
 GLOBINS = r"HB[AB](\d|-\w+)?|HB[DEG]\d?"
 
 

@@ -135,7 +135,7 @@ def clues(state: State, before: Model, sample: Sample) -> tuple[np.ndarray, bool
     own_genes = contrast > 1 or exclusive > 0.04 or model.mismatch < 0.2
     # Across platforms, only the known types tell a new profile from the platform's factors.
     everywhere, in_all = np.quantile(share, 0.15), state.fractions[model.n_known :].sum(axis=0).mean()
-    anchored = model.mismatch * everywhere < 0.1 and model.mismatch * in_all < 0.45
+    anchored = model.mismatch * everywhere < 0.1 and before.mismatch * in_all < 0.45
     return np.array(found), own_genes and anchored and share.mean() > 0.08
 
 

@@ -93,14 +93,15 @@ def _hessians(profiles: np.ndarray, weights: np.ndarray, chosen: np.ndarray, out
                 out[pair, spot], pair = total, pair + 1
 
 
-def infer(model: Model, seen: np.ndarray, context: Context) -> Belief:
+def infer(model: Model, seen: np.ndarray, context: Context, sweeps: int = 2) -> Belief:
     "Weigh each spot's counts against its prior."
     profiles, constants, (prior, stray) = model.profiles, model.constants, spot_prior(model, context)
     weights, weighted = evidence_weights(model, seen, context.depth, context.rna)
-    linear = profiles @ (weighted - weights * (stray.T @ profiles)).T
+    foreign = stray.T @ profiles
+    linear = profiles @ np.subtract(weighted, np.multiply(foreign, weights, out=foreign), out=foreign).T
     if len(profiles) <= constants.candidates:
         hessians, pairs = model.pairs @ weights.T, None
-        out = propagate(hessians, linear, prior, model.trace)
+        out = propagate(hessians, linear, prior, model.trace, sweeps)
     else:
         promise = context.fractions + context.expected
         chosen = np.sort(
@@ -114,7 +115,7 @@ def infer(model: Model, seen: np.ndarray, context: Context) -> Belief:
         _hessians(profiles, weights, chosen, hessians := np.empty(pairs.shape, f32))
         spots = np.arange(len(seen))
         some = linear[chosen, spots], np.ascontiguousarray(prior[:, chosen, spots])
-        out[:, chosen, spots] = propagate(hessians, *some, model.trace)
+        out[:, chosen, spots] = propagate(hessians, *some, model.trace, sweeps)
     own, _, presence, amount, spread, _, centre, precision = out
     own = np.maximum(own, f32(0))
     return Belief(

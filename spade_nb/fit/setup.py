@@ -43,14 +43,13 @@ class Slide:
 def _check_informative(raw: Profiles, has_cells: bool) -> None:
     "Refuse a reference whose types hardly differ. A gene counts if it is clearly 1.5 times higher in one."
     mean = raw.mean + 1e-3 * raw.mean.mean(axis=0)
-    common = mean.mean(axis=0) >= np.median(mean.mean(axis=0))
-    scale = np.median((mean / mean.mean(axis=0))[:, common], axis=1, keepdims=True).clip(0.05)
-    error = has_cells * np.maximum(raw.error, mean / (raw.depth * raw.n_cells)[:, None]) / scale**2
-    genes, high, low = np.arange(mean.shape[1]), (mean / scale).argmax(axis=0), (mean / scale).argmin(axis=0)
-    top, bottom = (mean / scale)[high, genes], (mean / scale)[low, genes]
-    usable = (
-        (top > 1.5 * bottom) & ((top - bottom) ** 2 > 16 * (error[high, genes] + error[low, genes]))
-    ).sum()
+    level = mean.mean(axis=0)
+    scale = np.median((mean / level)[:, level >= np.median(level)], axis=1).clip(0.05)
+    scaled, genes = mean / scale[:, None], np.arange(len(level))
+    k = np.array([scaled.argmax(axis=0), scaled.argmin(axis=0)])
+    (top, bottom), counting = scaled[k, genes], mean[k, genes] / (raw.depth * raw.n_cells)[k]
+    error = has_cells * (np.maximum(raw.error[k, genes], counting) / scale[k] ** 2).sum(axis=0)
+    usable = ((top > 1.5 * bottom) & ((top - bottom) ** 2 > 16 * error)).sum()
     if usable < 3:
         raise InputError(
             f"Only {usable} of the shared genes differ clearly between the reference's types, and at least 3 "

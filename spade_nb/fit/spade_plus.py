@@ -69,18 +69,18 @@ def fit_spots(model: Model, slide: Slide, shares: str = "cells", chunk: int | No
     def in_cells(table: np.ndarray) -> np.ndarray:
         return as_shares(np.divide(table.T, sizes, order="C"))
 
-    def weigh(rows: slice) -> Belief:
+    def weigh(rows: slice, sweeps: int) -> Belief:
         expected = expected_fractions(model, reliance, in_cells(around[rows]))
         context = Context(depth[rows], rna[rows].T, in_cells(own[rows]), expected, nearby[rows].T.copy())
-        belief = infer(model, slide.seen[rows], context)
+        belief = infer(model, slide.seen[rows], context, sweeps)
         rna[rows], own[rows] = belief.rna.T, (as_shares(belief.own) * fitted[rows]).T
         return belief
 
     def first_pass(rows: slice) -> None:
-        weigh(rows)
+        weigh(rows, 1)
 
     def finish(rows: slice) -> None:
-        belief = weigh(rows)
+        belief = weigh(rows, 2)
         cells = _cells_if_present(model, belief) if shares == "cells" else belief.amount
         presence[rows], amount[rows] = belief.presence.T, cells.T
         spread[rows] = (cells * np.sqrt(belief.spread) / (belief.amount + f32(1e-12))).T

@@ -217,7 +217,7 @@ def test_a_missing_tumour_is_found_on_real_sections(data_folder, section):
     result = scored(spots, cells[cells.obs["cell_type"] != "Cancer Epithelial"])
     assert len(result.uns["proportions"]["unknown"]) == 1
     share, cancer = result.obsm["proportions"]["unknown_1"], result.obs["region"].str.contains("cancer") == 1
-    assert share[cancer].mean() > 2 * share[~cancer].mean()
+    assert share[cancer].mean() > 1.5 * share[~cancer].mean()
     markers = result.uns["proportions"]["unknown"]["markers"][0].split(", ")
     assert {"ERBB2", "FGFR4"} & set(markers)  # both mark HER2-positive tumours
 

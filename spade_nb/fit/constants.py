@@ -64,7 +64,7 @@ class Constants:
     counts_per_cell: float = _constant(8.0, "benchmark", "Counts needed to resolve one more cell", 1e-3)
     most_stray: float = _constant(0.4, "safeguard", "Largest part of other spots' RNA in a spot", 0, 1)
     most_background: float = _constant(0.6, "safeguard", "Largest part of a type that is background", 0, 2)
-    unknown_odds: float = _constant(0.1, "benchmark", "Log odds at which an unknown type is reported", -20)
+    unknown_odds: float = _constant(0.6, "benchmark", "Log odds at which an unknown type is reported", -20)
     least_signal: float = _constant(150.0, "benchmark", "Chi-square per module that an unknown must reach")
     further_unknown: float = _constant(2.0, "safeguard", "Extra log odds asked of each later unknown type")
     most_unknowns: int = _constant(3, "speed", "Unknown types in one fit", 0, 20)

@@ -102,13 +102,13 @@ def _own_markers(state: State, sample: Sample) -> tuple[float, float]:
 
 # %% ../../nbs/fit/unknown.ipynb #c6
 CLUES = {  # each one's weight in the log odds
-    "own territory": 3.74,
-    "platform eased": 2.26,
-    "markers lacked": 1.46,
-    "markers in surplus": 2.65,
-    "ordinary depth": 17.6,
-    "reference has sizes": 1.88,
-    "always": -4.8,
+    "own territory": 7.0,
+    "platform eased": 3.7,
+    "markers lacked": 2.1,
+    "markers in surplus": 2.1,
+    "ordinary depth": 20.0,
+    "reference has sizes": 2.7,
+    "always": -6.5,
 }
 
 

@@ -19,13 +19,13 @@ from ..fit.doubt import Posterior
 class Calibration:
     "A multiplier for each source of variance. They were fitted once, on slides of known composition."
 
-    noise: float = 1.5  # Of the posterior variance
-    luck: float = 1.6  # Of the variance from cell sizes
+    noise: float = 1.39  # Of the posterior variance
+    luck: float = 1.59  # Of the variance from cell sizes
     size: float = 0.4  # Of the variance of each type's log size
-    platform: float = 0.12  # Of the mismatch, as a variance of each type's log scale
-    unsettled: float = 1.65  # Of the squared drift during learning, likewise
-    shared_noise: float = 0.1  # The part of the posterior variance that a region's spots share
-    rival: float = 1.75  # Of the square of what the refused candidate may claim
+    platform: float = 0.24  # Of the mismatch, as a variance of each type's log scale
+    unsettled: float = 1.63  # Of the squared drift during learning, likewise
+    shared_noise: float = 0.08  # The part of the posterior variance that a region's spots share
+    rival: float = 3.24  # Of the square of what the refused candidate may claim
 
 # %% ../../nbs/risk/spread.ipynb #c4
 def slide_variances(

@@ -38,12 +38,12 @@ def risk_states(expected_error: Any, tolerance: float) -> pd.Categorical:
 def membership(
     posterior: Posterior,
     columns: Sequence[str],  # Of an estimate
-    group_of: Mapping[str, str],  # A type of the posterior -> the column that holds it, if not its own
+    group_of: Mapping[str, str],  # A type -> the column that holds it, if not its own; "" pools it
 ) -> tuple[np.ndarray, np.ndarray]:  # Types by sums, and columns by sums
     "Pair an estimate's columns with the types. Whatever either side alone has of unknown types is pooled."
     groups = [group_of.get(name, name) for name in posterior.types]
     named = dict.fromkeys(name for name, new in zip(groups, posterior.unknown) if name in columns or not new)
-    sums = pd.Index(named)
+    sums = pd.Index([name for name in named if name])
     rows = [
         np.eye(len(sums) + 1, dtype=np.float32)[sums.get_indexer(names)] for names in (groups, list(columns))
     ]

@@ -6,6 +6,7 @@
 __all__ = ['posteriors_behind', 'score_sums', 'trusted_levels']
 
 # %% ../../nbs/risk/sums.ipynb #c2
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,25 +21,36 @@ from .calibrated import error_bars, risk_states
 from .slides import stored_posteriors
 
 
-def posteriors_behind(spots: AnnData, key: str) -> list[tuple[Any, Posterior, dict[str, str]]]:
-    "For each fitted slide: its rows, the posterior that judges `obsm[key]`, and the column of each type."
+def _stand_for(spots: AnnData, key: str) -> list[tuple[Any, Posterior, set[tuple[str, str]]]]:
+    "For each fitted slide: its rows, its posterior, and the pairs of a column of `obsm[key]` and a type."
     if "groups" in (record := spots.uns.get(key, {})):
         group_of = dict(record["groups"].astype(str).to_numpy())
         return [
-            (rows, posterior, {name: group_of.get(column, column) for name, column in column_of.items()})
-            for rows, posterior, column_of in posteriors_behind(spots, record["params"]["proportions_key"])
+            (rows, posterior, {(group_of.get(column, column), name) for column, name in pairs})
+            for rows, posterior, pairs in _stand_for(spots, record["params"]["proportions_key"])
         ]
     if not (stored := stored_posteriors(spots, f"{key}_posterior")):
         raise InputError(
             f"obsm[{key!r}] has no error bars yet. Run `score_risk` on it with the reference first."
         )
-    pairs = [
-        pair for score in derived_from(spots, key).values() for pair in score["params"].get("label_map", [])
+    scores, columns = derived_from(spots, key).values(), list(spots.obsm[key].columns)
+    label_map = dict(pair for score in scores for pair in score["params"].get("label_map", []))
+    return [
+        (rows, posterior, set(match_types(columns, list(posterior.types), label_map).items()))
+        for rows, posterior in stored
     ]
+
+
+def posteriors_behind(spots: AnnData, key: str) -> list[tuple[Any, Posterior, dict[str, str]]]:
+    """For each fitted slide: its rows, the posterior that judges `obsm[key]`, and the column of each type.
+
+    The fit cannot judge a column that holds only part of a reference type, so no type is given to it.
+    """
     found = []
-    for rows, posterior in stored:
-        renamed = match_types(list(spots.obsm[key].columns), list(posterior.types), dict(pairs))
-        found.append((rows, posterior, {name: column for column, name in renamed.items()}))
+    for rows, posterior, pairs in _stand_for(spots, key):
+        n_columns = Counter(name for _, name in pairs)
+        partial = {column for column, name in pairs if n_columns[name] > 1}
+        found.append((rows, posterior, {name: "" if column in partial else column for column, name in pairs}))
     return found
 
 

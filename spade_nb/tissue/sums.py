@@ -77,7 +77,8 @@ def composition_intervals(
 
     The interval holds the mistakes that the whole slide shares, so it stays wide however many spots there
     are. It is for these spots, and says nothing of other sections or individuals. Where a group spans
-    slides of a cohort, they are taken to share their mistakes too.
+    slides of a cohort, they are taken to share their mistakes too. A column that holds only part of a
+    reference type gets no interval; `merge_types` can join the parts.
     """
     means = composition(
         spots, by, weight_key=weight_key, trusted_only=trusted_only, proportions_key=proportions_key

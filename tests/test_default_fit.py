@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import spade_nb as spade
+from spade_nb.peers.cases import section_case
 from spade_nb.simulate.example import example_tissue
 from spade_nb.simulate.layouts import draw_layout
 from spade_nb.simulate.metrics import total_variation
@@ -238,3 +239,11 @@ def test_blood_is_not_an_unknown_type(data_folder):
     blood = counts.sum(axis=1, keepdims=True) * random.gamma(2, 0.75, (spots.n_obs, 1))
     spots.X = counts + random.poisson(blood * globins / globins.sum())
     assert mean_error(scored(spots, cells)) < mean_error(clean) + 0.02
+
+
+@pytest.mark.parametrize("seed", [1, 7, 8])
+def test_a_type_with_few_cells_in_another_state_is_not_an_unknown(data_folder, seed):
+    case = section_case(spade.datasets.darmanis(), n_spots=350, cells_per_spot=3, depth=3500, rng=seed)
+    shares = spade.deconvolve(case.spots, case.reference, **case.keys, copy=True).obsm["proportions"]
+    assert set(shares) == set(case.truth)
+    assert shares["microglia"].corr(case.truth["microglia"]) > 0.8

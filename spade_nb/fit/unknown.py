@@ -108,13 +108,16 @@ CLUES = {  # each one's weight in the log odds
     "markers in surplus": 2.1,
     "ordinary depth": 20.0,
     "reference has sizes": 2.7,
+    "displaces a thin type": -4.0,
     "always": -6.5,
 }
 
 
-def clues(state: State, before: Model, sample: Sample) -> tuple[np.ndarray, bool]:
+def clues(state: State, without: State, sample: Sample) -> tuple[np.ndarray, bool]:
     "The `CLUES` that the newest type is no known one, and whether it is distinct enough to be learned."
-    model, share = state.model, state.fractions[-1] + 1e-9
+    model, before, share = state.model, without.model, state.fractions[-1] + 1e-9
+    taken = (without.fractions.mean(axis=1) - state.fractions[:-1].mean(axis=1)).clip(0) + 1e-9
+    thin = 1 / (1 + (model.reference.n_cells / 10) ** 2)
     centred = state.fractions - state.fractions.mean(axis=1, keepdims=True)
     centred /= np.linalg.norm(centred, axis=1, keepdims=True) + 1e-12
     spread, (contrast, surplus) = _factor_spread(model), _own_markers(state, sample)
@@ -128,6 +131,7 @@ def clues(state: State, before: Model, sample: Sample) -> tuple[np.ndarray, bool
         min(surplus, 0.7),
         np.clip(np.log(around / own), -0.25, 0.25) if around > 0 else 0,
         model.has_sizes,
+        taken[: model.n_known] @ thin / taken.sum(),
         1,
     )
     known, profile = model.prior * model.factors, model.profiles[-1] / model.profiles[-1].sum()
@@ -139,9 +143,9 @@ def clues(state: State, before: Model, sample: Sample) -> tuple[np.ndarray, bool
     return np.array(found), own_genes and anchored and share.mean() > 0.08
 
 
-def log_odds(state: State, before: Model, sample: Sample) -> float:
+def log_odds(state: State, without: State, sample: Sample) -> float:
     "That the newest type is cells which the reference lacks."
-    found, distinct = clues(state, before, sample)
+    found, distinct = clues(state, without, sample)
     return float(found @ list(CLUES.values()) - 4 * (not distinct))
 
 # %% ../../nbs/fit/unknown.ipynb #c7
@@ -163,14 +167,12 @@ class Rival:
 def best_candidate(rough: State, settled: State, sample: Sample) -> Rival:
     "Try each candidate for one round on a few spots, and learn the two most promising in full."
     few, tried, rivals = sample.first(300), candidates(rough, sample), [Rival(settled)]
-    odds = [
-        log_odds(improve(with_candidate(rough.model, one, few), few, 0), rough.model, few) for one in tried
-    ]
+    odds = [log_odds(improve(with_candidate(rough.model, one, few), few, 0), rough, few) for one in tried]
     for k in np.argsort(odds)[-2:]:
         if odds[k] > -2.5:
             state = learn(with_candidate(rough.model, tried[k], sample), sample)
             if _signal(state.model, sample) > state.model.constants.least_signal:
-                rivals.append(Rival(state, log_odds(state, settled.model, sample)))
+                rivals.append(Rival(state, log_odds(state, settled, sample)))
     return max(rivals, key=lambda rival: rival.odds)
 
 

@@ -61,12 +61,16 @@ def section_case(
     reference: AnnData | None = None,  # By default, half of `cells`, which then stay out of the spots
     *,
     n_absent: int = 0,  # Types of the reference, drawn at random, that the slide lacks
+    most_cells: int | None = None,  # Of each type in the reference
     rng: int = 0,
     **options: Any,  # For `simulate_section`
 ) -> Case:
     "A section with cut cells and stray RNA, made of types that the reference has."
     if reference is None:
         cells, reference = _halves(cells, rng)
+    if most_cells:
+        shuffled = reference.obs.sample(frac=1, random_state=rng)
+        reference = reference[shuffled.groupby("cell_type", observed=True).head(most_cells).index].copy()
     present = reference.obs["cell_type"].drop_duplicates().sample(frac=1, random_state=rng).iloc[n_absent:]
     return Case(simulate_section(cells[cells.obs["cell_type"].isin(present)], rng=rng, **options), reference)
 
@@ -104,7 +108,9 @@ FRESH_CASES = {
     "breast_crowded": _design("One tumour's cells", [datasets.breast_cells], 350, 50, 9000),
     "kidney_stray": _design("Other mice; 35% stray RNA", [datasets.kidney_park], 650, 22, 2500, stray=0.35),
     "kidney_reads": _design("Smart-seq2 cells of other mice", [datasets.kidney_tabula_muris], 350, 7, 4500),
-    "brain_few_cells": _design("A small reference from other donors", [datasets.darmanis], 350, 3, 3500),
+    "cortex_few_cells": _design(
+        "Twelve nuclei a type, of the other donor", [datasets.human_cortex], 350, 3, 1500, most_cells=12
+    ),
     "prefrontal_cortex": _design("Nuclei of the other donor", [datasets.human_cortex], 750, 5, 700),
     "motor_cortex_bins": _design(
         "Other libraries; 10% stray RNA", [datasets.mop_cortex], 2200, 1 / 3, 120, stray=0.1

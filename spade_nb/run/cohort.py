@@ -64,7 +64,9 @@ def fingerprint(spots: AnnData, name: str, reference: Reference, settings: Setti
     ]
     cells = [reference.counts, reference.var, reference.types, reference.cell_type, reference.donor]
     cells.append(getattr(reference, "levels", {}))
-    return joblib.hash([name, slide, cells, settings.model_dump_json(exclude=ignored), spade_nb.__version__])
+    parts = [name, *slide, *cells, settings.model_dump_json(exclude=ignored), spade_nb.__version__]
+    # A pickle records which objects its parts share, and a reference sent to a worker shares fewer.
+    return joblib.hash([joblib.hash(part) for part in parts])
 
 # %% ../../nbs/run/cohort.ipynb #c6
 @dataclass

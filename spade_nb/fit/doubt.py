@@ -18,7 +18,7 @@ from scipy.optimize import nnls
 from scipy.special import expit
 
 from .constants import Constants
-from .evidence import typical_weights
+from .evidence import typical_hessian
 from .learning import State
 from .model import Model, as_shares
 from .setup import Slide, set_up
@@ -87,7 +87,7 @@ def _foreignness(state: State, slide: Slide) -> float:
     model, share = state.model, state.fractions.mean(axis=1)
     mixed = (model.mean_rna[: model.n_known] + 1e-6) @ model.reference.mean
     logs = np.log(as_shares(np.column_stack([slide.sample.totals, mixed])) + 1e-5)
-    centres = np.vstack([model.prior * model.factors, model.profiles[model.n_known :]])
+    centres = np.vstack([model.on_platform, model.profiles[model.n_known :]])
     moved, apart = distances(model, state.estimate, centres).diagonal(), distances(model, centres, centres)
     strain = share @ moved / np.median(apart[np.triu_indices(len(apart), 1)])
     return max(
@@ -98,8 +98,7 @@ def _foreignness(state: State, slide: Slide) -> float:
 
 def _slide_doubts(state: State, rival: Rival, slide: Slide) -> dict[str, Any]:
     model, share = state.model, state.fractions.mean(axis=1)
-    hessian = (model.profiles * typical_weights(model)).astype(float) @ model.profiles.T
-    covariance = np.linalg.inv(hessian + np.diag(1 / (state.rna.var(axis=1) + 1e-3)))
+    covariance = np.linalg.inv(typical_hessian(model) + np.diag(1 / (state.rna.var(axis=1) + 1e-3)))
     claimed = rival.state.fractions[-1] * np.isfinite(rival.odds)
     return {
         "correlation": covariance / np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal())),

@@ -46,6 +46,11 @@ class Model:
         return len(self.prior)
 
     @property
+    def on_platform(self) -> np.ndarray:
+        "The reference's profiles as the slide's platform would see them: gamma times mu."
+        return self.prior * self.factors
+
+    @property
     def mismatch(self) -> float:
         "The shift on a scale from 0 to 1."
         return self.shift / (1 + self.shift)

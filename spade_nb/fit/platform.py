@@ -95,7 +95,7 @@ def known_part(model: Model, regression: Regression, amounts: np.ndarray) -> np.
 # %% ../../nbs/fit/platform.ipynb #c6
 def profile_doubt(model: Model) -> tuple[np.ndarray, np.ndarray]:
     "The reference's types by modules: the prior variance of each profile, and the scale that it is built on."
-    constants, centre = model.constants, model.prior * model.factors
+    constants, centre = model.constants, model.on_platform
     scale = (centre + constants.profile_floor * centre.mean(axis=0)).astype(
         float
     ) ** 2 * model.modules.lumpiness
@@ -109,7 +109,7 @@ def learn_profiles(model: Model, regression: Regression, n_spots: int) -> tuple[
     "Move each profile towards its regression estimate. Also gives that estimate."
     n_known, pairs, (doubt, scale) = model.n_known, pair_rows(len(model.profiles)), profile_doubt(model)
     centre, variance, step = np.ones((3, *model.profiles.shape))
-    centre[:n_known], variance[:n_known] = model.prior * model.factors, doubt
+    centre[:n_known], variance[:n_known] = model.on_platform, doubt
     centre[n_known:], variance[n_known:] = np.median(centre[:n_known], axis=0), (3 * model.modules.level) ** 2
     confusion = model.constants.confusion * (1 + model.shift / 2) * scale
     step[:n_known] = model.constants.uses("profiles") * doubt / (doubt + confusion)

@@ -89,7 +89,7 @@ def _first_factors(model: Model, sample: Sample) -> Model:
     blend = amounts + model.constants.even_start * mismatch**2 * amounts.mean()
     blend *= amounts @ model.prior.sum(axis=1) / (blend @ model.prior.sum(axis=1))
     model = learn_factors(model, sample.totals, blend, known)
-    return replace(model, profiles=model.prior * model.factors)
+    return replace(model, profiles=model.on_platform)
 
 
 def set_up(

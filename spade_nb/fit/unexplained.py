@@ -70,7 +70,7 @@ def describe_unknowns(
     n_known, (profiles, factors) = model.n_known, _gene_profiles(inputs, slide, fit)
     known = inputs.profiles * factors
     every, rows = np.vstack([known / known.sum(axis=1, keepdims=True), profiles[n_known:]]), []
-    nearest = distances(model, model.profiles, model.prior * model.factors).argmin(axis=1)
+    nearest = distances(model, model.profiles, model.on_platform).argmin(axis=1)
     for k, name in enumerate(names, n_known):
         rival = np.delete(every, k, axis=0).max(axis=0) + 1 / slide.shared_counts[slide.rows].sum()
         score = np.sqrt(every[k]) * np.log(every[k] / rival + 1e-9)

@@ -53,7 +53,7 @@ def _markers_lacked(state: State, sample: Sample) -> float:
     "The log of how badly the newest type lacks its closest type's markers, over how badly known types do."
     model, modules, reference = state.model, state.model.modules, state.model.reference
     others, n_known = (
-        np.vstack([model.prior * model.factors, model.profiles[model.n_known : -1]]),
+        np.vstack([model.on_platform, model.profiles[model.n_known : -1]]),
         model.n_known,
     )
     floor = 0.03 * others.mean(axis=0) + 0.01 * modules.counting / model.depth
@@ -134,7 +134,7 @@ def clues(state: State, without: State, sample: Sample) -> tuple[np.ndarray, boo
         taken[: model.n_known] @ thin / taken.sum(),
         1,
     )
-    known, profile = model.prior * model.factors, model.profiles[-1] / model.profiles[-1].sum()
+    known, profile = model.on_platform, model.profiles[-1] / model.profiles[-1].sum()
     exclusive = (profile - 2 * known.max(axis=0) / known.sum(axis=1).mean()).clip(0).sum()
     own_genes = contrast > 1 or exclusive > 0.04 or model.mismatch < 0.2
     # Across platforms, only the known types tell a new profile from the platform's factors.

@@ -20,6 +20,7 @@ from ..read.genes import match_genes
 from ..read.labels import name_key
 from .build import Reference, build_reference
 from .inputs import group_sums
+from .levels import finest_level
 
 N_SIMULATED = 300
 
@@ -101,7 +102,8 @@ def add_types(reference: Reference, profiles: pd.DataFrame, rng: int = 0) -> Ref
     labels = np.r_[
         np.array(reference.types)[reference.cell_type], np.repeat(list(profiles), len(parts[1][1]))
     ]
-    kept = row_totals(counts) > 0
+    totals = row_totals(counts)
+    kept = totals > 0
     types, cell_type = np.unique(labels[kept], return_inverse=True)
     how = f", each as {N_SIMULATED} simulated cells" if reference.has_cells else ""
     notes.append(f"Learned from spots and added to the reference{how}: {examples(profiles, 20)}.")
@@ -112,7 +114,7 @@ def add_types(reference: Reference, profiles: pd.DataFrame, rng: int = 0) -> Ref
         types=types.tolist(),
         cell_type=cell_type,
         donor=np.concatenate([donor for _, donor in parts])[kept],
-        totals=row_totals(counts)[kept],
+        totals=totals[kept],
         notes=notes,
         one_scale=reference.has_sizes,
     )
@@ -134,10 +136,9 @@ def extend_reference(
     "Add the unknown types that a fit has learned to its reference, for use on other slides."
     check_seed(rng)
     params = spots.uns.get(proportions_key, {}).get("params", {})
-    labels_key = labels_key or params.get("labels_key")
     built = build_reference(
         reference,
-        labels_key=labels_key if labels_key is None or isinstance(labels_key, str) else labels_key[-1],
+        labels_key=finest_level(labels_key or params.get("labels_key")),
         donor_key=donor_key or params.get("donor_key"),
         layer=reference_layer or params.get("reference_layer"),
     )

@@ -26,6 +26,7 @@ from ..read.labels import get_labels
 from ..read.positions import Positions, get_positions
 from ..reference.build import Reference
 from ..reference.inputs import Inputs, prepare
+from ..reference.levels import finest_level
 from .calibrated import error_bars, risk_states
 from .relist import Evidence, RelistOptions, relist_scores
 from .states import consensus, disagreement
@@ -322,8 +323,7 @@ def score_risk(
     if key_added == proportions_key:
         raise InputError("`key_added` must differ from `proportions_key`, whose record it would replace.")
     table = _stored(spots, proportions_key)
-    finest = labels_key if labels_key is None or isinstance(labels_key, str) else [None, *labels_key][-1]
-    keys = {"labels_key": finest, "donor_key": donor_key, "gene_key": gene_key}
+    keys = {"labels_key": finest_level(labels_key), "donor_key": donor_key, "gene_key": gene_key}
     keys |= {"layer": layer, "reference_layer": reference_layer}
     inputs = None if reference is None else prepare(spots, reference, **keys)
     types = inputs.types if inputs else []

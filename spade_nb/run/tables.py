@@ -39,8 +39,6 @@ def _means(spots: AnnData, key: str) -> pd.DataFrame:
     by = list(spots.obs)
     if has_error_bars(spots, key):
         table = composition_intervals(spots, by, proportions_key=key).reset_index()
-        judged = spots.obsm.get(f"{key}_lower", spots.obsm[key]).columns  # not the parts of a reference type
-        table.loc[~table["type"].isin(judged), ["lower", "upper"]] = np.nan
     else:
         means = composition(spots, by, proportions_key=key).rename_axis(columns="type")
         table = means.stack(future_stack=True).reset_index(name="share").assign(lower=np.nan, upper=np.nan)
